@@ -1,0 +1,11 @@
+//! `lanes doctor`.
+
+use super::args::Project;
+use crate::model::{Exit, Failure, Problem};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(_: &Project, _: Args) -> Result<Exit, Failure> {
+    Err(Problem::new("`lanes doctor` is not built yet").into())
+}

@@ -1,0 +1,57 @@
+//! One short file for each command, wiring the stages together.
+
+mod args;
+mod doctor;
+mod init;
+mod plan;
+mod report;
+
+use clap::{Parser, Subcommand};
+
+use crate::model::{Exit, Failure, Problem};
+use crate::process;
+use crate::report::console;
+
+/// Runs a CMake project's tests under sanitizers, the same way in CI and on a laptop
+#[derive(Parser)]
+#[command(name = "lanes", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    project: args::ProjectArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what would run and why, and change nothing
+    Plan(plan::Args),
+    /// Prove that each lane can catch its bug on this machine
+    Doctor(doctor::Args),
+    /// Merge the results of lanes and shards, and render them
+    Report(report::Args),
+    /// Write a short matrix and a CI workflow for this project
+    Init(init::Args),
+}
+
+pub fn main() -> Exit {
+    let outcome = match process::supervise(dispatch(Cli::parse())) {
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(signal)) => Err(Failure::Interrupted(signal)),
+        Err(error) => Err(Problem::new(format!("cannot supervise processes: {error}")).into()),
+    };
+    outcome.unwrap_or_else(|failure| {
+        console::failure(&failure);
+        failure.exit()
+    })
+}
+
+async fn dispatch(cli: Cli) -> Result<Exit, Failure> {
+    let project = cli.project.locate()?;
+    match cli.command {
+        Command::Plan(args) => plan::run(&project, args).await,
+        Command::Doctor(args) => doctor::run(&project, args).await,
+        Command::Report(args) => report::run(&project, args).await,
+        Command::Init(args) => init::run(&project, args).await,
+    }
+}

@@ -1,0 +1,1 @@
+//! Sanitizer text to findings with stable ids. Pure.

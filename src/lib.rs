@@ -1,0 +1,15 @@
+//! The engine behind the `lanes` binary. A module imports only those listed before it.
+
+pub mod model;
+
+pub mod process;
+
+pub mod matrix;
+
+pub mod toolchain;
+
+pub mod findings;
+
+pub mod report;
+
+pub mod commands;

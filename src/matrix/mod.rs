@@ -1,0 +1,5 @@
+//! YAML to validated lanes to a plan. Pure.
+
+mod lane;
+
+pub use lane::*;

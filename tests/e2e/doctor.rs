@@ -1,0 +1,1 @@
+//! `doctor`, through the binary.

@@ -1,0 +1,1 @@
+//! `matrix`, through the binary.
