@@ -1,0 +1,330 @@
+// Decides which thread waits, and for how long.
+//
+// A thread that reaches a rarely visited call site parks with a ticket drawn from the seed.
+// Once no thread is running, the lowest ticket goes on. The order therefore follows from the
+// seed rather than from the machine's speed, and nobody sleeps while the process stands idle.
+//
+// What is known here about other threads is only a hint: every hold ends by itself, so a wrong
+// hint costs time and nothing else. That is why no lock is needed, which keeps fork and signal
+// handlers safe. TSan sees none of this, as the file is not instrumented and uses raw syscalls.
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MAX_THREADS = 256, SITES = 2048, BUCKETS = 256, CONTEXT_FRAMES = 4 };
+
+// In microseconds. Time with a thread parked is paid from a credit, which starts at
+// FIRST_CREDIT and earns a sixth of the time that passes.
+enum { FIRST_CREDIT = 7000, MAX_CREDIT = 30000, MIN_CREDIT = 400, EARN_DIVISOR = 6 };
+
+enum lanes_state {
+  FREE,
+  WAKING,  // created or released, and waiting for a CPU
+  RUNNING,
+  PARKED,
+  BLOCKED,  // on `object`, or in something that is not intercepted
+  JOINING,  // blocked for as long as the thread `object` lives
+};
+
+enum lanes_strategy {
+  BY_EVENT,   // a fresh ticket at each point: one step can fall behind many others
+  BY_THREAD,  // a thread keeps its ticket for a while: long runs with few preemptions
+  BY_SITE,    // one ticket for each call site: threads pile up in the same window
+  IN_STEP,    // tickets add up: threads advance side by side
+  FEW_SITES,  // most sites never park: keeps real parallelism, and credit in large programs
+  SLEEP,      // holds run their full time: races against timers and other processes
+};
+
+struct lanes_thread {
+  _Alignas(64) atomic_int state;
+  atomic_int tid;
+  _Atomic uint64_t ticket;  // while BLOCKED, the place in the queue
+  _Atomic uintptr_t object, mutex, handle;
+
+  // The rest belongs to the thread itself.
+  _Alignas(64) uint64_t id;  // from the order of creation, so the same in every run
+  uint64_t children, rank;
+  uintptr_t stack_low, stack_high;
+  uint64_t site;
+  uint32_t visit, *visits;
+  uintptr_t last_mutex;  // the one it locked last, until it unlocks it
+  bool last_mutex_in_executable;
+  volatile bool inside;  // a signal handler must not park a thread twice
+  void *(*start)(void *);
+  void *argument;
+};
+
+static struct {
+  uint64_t seed;
+  enum lanes_strategy strategy;
+  unsigned warm;    // visits to a site before the chance of parking there decays
+  unsigned rarity;  // one in this many sites parks, or points changes a thread's ticket
+  int64_t longest, began;
+  bool extra_points;
+  uint32_t *visits;
+} lanes_plan;
+
+static struct lanes_thread lanes_threads[MAX_THREADS];
+static atomic_int lanes_used, lanes_parked;
+static _Atomic uint64_t lanes_turns, lanes_arrivals;
+static _Atomic int64_t lanes_credit, lanes_settled;
+static atomic_bool lanes_awaited[BUCKETS];  // spares most unlocks the search for waiters
+
+// Null in a thread that is not perturbed, and so in all of them without a seed.
+static __thread struct lanes_thread *lanes_self __attribute__((tls_model("initial-exec")));
+
+#define EACH_THREAD(t) \
+  for (struct lanes_thread *t = lanes_threads, *end = t + lanes_used; t < end; t++)
+
+static uint64_t lanes_mix(uint64_t a, uint64_t b) {
+  uint64_t x = a + (b + 1) * 0x9e3779b97f4a7c15;
+  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+  x = (x ^ x >> 27) * 0x94d049bb133111eb;
+  return x ^ x >> 31;
+}
+
+// Inverted, so that the leak checker does not take it for a reference.
+static uintptr_t lanes_key(const volatile void *object) { return ~(uintptr_t)object; }
+
+static atomic_bool *lanes_bucket(uintptr_t key) { return &lanes_awaited[key / 8 % BUCKETS]; }
+
+static bool lanes_move(struct lanes_thread *t, int from, int to) {
+  return atomic_compare_exchange_strong(&t->state, &from, to);
+}
+
+static int64_t lanes_now(void) {
+  struct timespec now;
+  syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static bool lanes_make_plan(uint64_t seed) {
+  static const enum lanes_strategy mix[] = {BY_EVENT, BY_EVENT, BY_EVENT, BY_THREAD, BY_THREAD,
+                                            BY_SITE,  BY_SITE,  IN_STEP,  FEW_SITES, SLEEP};
+  lanes_plan.seed = lanes_mix(seed, 0);
+  lanes_plan.strategy = mix[lanes_mix(seed, 1) % (sizeof mix / sizeof *mix)];
+  lanes_plan.warm = 2u << lanes_mix(seed, 2) % 4;
+  lanes_plan.rarity = 3u << lanes_mix(seed, 3) % 3;
+  lanes_plan.longest = 500 << lanes_mix(seed, 4) % 4;
+  lanes_plan.extra_points = lanes_mix(seed, 5) % 2;
+  lanes_settled = lanes_plan.began = lanes_now();
+  lanes_credit = FIRST_CREDIT;
+  lanes_plan.visits = (uint32_t *)syscall(SYS_mmap, NULL, sizeof(uint32_t[MAX_THREADS][SITES]),
+                                          PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+                                          -1L, 0L);
+  return lanes_plan.visits != MAP_FAILED;
+}
+
+static struct lanes_thread *lanes_new_thread(uint64_t id) {
+  for (int i = 0; i < MAX_THREADS; i++) {
+    struct lanes_thread *t = &lanes_threads[i];
+    if (t->state != FREE || !lanes_move(t, FREE, WAKING)) continue;
+    int used = lanes_used;
+    while (used <= i && !atomic_compare_exchange_weak(&lanes_used, &used, i + 1)) continue;
+    t->visits = lanes_plan.visits + i * SITES;
+    // Volatile, or the loop becomes a memset, which TSan checks.
+    if (i < used)
+      for (int site = 0; site < SITES; site++) ((volatile uint32_t *)t->visits)[site] = 0;
+    t->id = id;
+    t->rank = lanes_mix(id, 0) >> 32;
+    t->children = t->last_mutex = t->mutex = t->handle = 0;
+    t->inside = false;
+    return t;
+  }
+  return NULL;
+}
+
+static bool lanes_anyone(int state) {
+  EACH_THREAD(t) if (t->state == state) return true;
+  return false;
+}
+
+static bool lanes_lives(uintptr_t handle) {
+  EACH_THREAD(t) if (t->state != FREE && t->handle == handle) return true;
+  return false;
+}
+
+// Releases the lowest ticket, unless some thread can still run.
+static void lanes_dispatch(void) {
+  if (!lanes_parked || lanes_plan.strategy == SLEEP) return;
+  struct lanes_thread *next = NULL;
+  EACH_THREAD(t) {
+    int state = t->state;
+    if (state == WAKING || state == RUNNING) return;
+    if (state == JOINING && !lanes_lives(t->object)) return;
+    if (state == PARKED && (!next || t->ticket < next->ticket)) next = t;
+  }
+  if (!next || !lanes_move(next, PARKED, WAKING)) return;
+  lanes_turns++;
+  if (next == lanes_self) return;
+  int saved = errno;
+  syscall(SYS_futex, &next->state, FUTEX_WAKE_PRIVATE, 1);
+  errno = saved;
+}
+
+// Brings the credit up to date, and returns it.
+static int64_t lanes_settle(int64_t now) {
+  int64_t passed = now - atomic_exchange(&lanes_settled, now);
+  int64_t cost = lanes_parked ? passed : 0;
+  // Waiting for a CPU is mostly the machine's doing. At full price, load would cut plans short.
+  if (cost > 500 && lanes_anyone(WAKING)) cost = 500 + (cost - 500) / 4;
+  int64_t credit = lanes_credit += passed / EARN_DIVISOR - cost;
+  return credit > MAX_CREDIT ? lanes_credit = MAX_CREDIT : credit;
+}
+
+// `weight`, out of 256, is how much of the longest hold this one may take.
+static void lanes_park(struct lanes_thread *self, uint64_t ticket, int weight, bool cold) {
+  int64_t now = lanes_now(), credit = lanes_settle(now);
+  // Hot loops leave half of the credit to the cold code that follows them.
+  if (credit < (cold ? MIN_CREDIT : FIRST_CREDIT / 2)) return;
+
+  // Threads drift apart as a test runs, so it takes longer for another to catch up.
+  int64_t patience = (lanes_plan.longest + (cold ? now - lanes_plan.began : 0) / 2) * weight / 256;
+  if (lanes_plan.strategy != SLEEP) patience += 700;
+  if (patience > credit * 2 / 3) patience = credit * 2 / 3;
+
+  self->ticket = ticket;
+  lanes_parked++;
+  self->state = PARKED;
+  lanes_dispatch();
+  uint64_t turn = lanes_turns;
+  for (int64_t deadline = now + patience; self->state == PARKED;) {
+    struct timespec left = {0, (deadline - now) * 1000};
+    syscall(SYS_futex, &self->state, FUTEX_WAIT_PRIVATE, PARKED, &left);
+    credit = lanes_settle(now = lanes_now());
+    if (self->state != PARKED || now < deadline) continue;
+    if (credit < MIN_CREDIT || lanes_plan.strategy == SLEEP) break;
+    if (turn == lanes_turns && !lanes_anyone(WAKING)) {
+      // Whoever kept us waiting sleeps, reads or computes. Stop counting on it until it is back.
+      EACH_THREAD(t) lanes_move(t, RUNNING, BLOCKED);
+      break;
+    }
+    turn = lanes_turns;
+    deadline = now + (patience < credit ? patience : credit);
+  }
+  self->state = RUNNING;
+  lanes_parked--;
+}
+
+// Parks at the point that lanes_is_due has just accepted.
+static __attribute__((noinline)) void lanes_take_turn(struct lanes_thread *self) {
+  uint64_t site = self->site;
+  uint32_t visit = self->visit;
+  uint64_t event = lanes_mix(lanes_mix(self->id, site), visit);
+  uint64_t place = lanes_mix(lanes_plan.seed, site);
+  uint64_t ticket = event >> 32;
+  bool cold = visit < lanes_plan.warm;
+  switch (lanes_plan.strategy) {
+    case BY_EVENT:
+      break;
+    case BY_THREAD:
+      // A hot site may be a spin, which must not keep its turn.
+      if (!cold || event % lanes_plan.rarity == 0) self->rank = ticket;
+      ticket = self->rank;
+      break;
+    case BY_SITE:
+      if (cold) ticket = (place >> 48 << 16) + (ticket >> 16);
+      break;
+    case IN_STEP:
+      ticket = self->rank += ticket;
+      break;
+    case FEW_SITES:
+    case SLEEP:
+      if ((cold ? place : event) % lanes_plan.rarity) return;
+      break;
+  }
+  // Late tickets get most of the time, so that the credit goes into a few long holds.
+  int weight = (uint32_t)ticket >> 24;
+  weight = lanes_plan.strategy == FEW_SITES ? 256 : weight * weight / 256;
+  int saved = errno;
+  self->inside = true;
+  lanes_park(self, ticket, weight, cold);
+  self->inside = false;
+  errno = saved;
+}
+
+// Names a call by its innermost return addresses, since the first is often the same
+// std::mutex::lock for the whole program. ASLR leaves their low 12 bits alone.
+static inline uint64_t lanes_site(const struct lanes_thread *self, const uintptr_t *frame) {
+  uint64_t site = frame[1] & 0xfff;
+  if ((uintptr_t)frame < self->stack_low) return site;  // a fiber or a signal stack
+  for (int depth = 0; depth < CONTEXT_FRAMES; depth++) {
+    // Code without frame pointers leaves anything here. Trust a frame once it leads to another.
+    uintptr_t next = frame[0];
+    if (next <= (uintptr_t)frame || next >= self->stack_high || next % 16) break;
+    if (depth) site = site << 12 | (frame[1] & 0xfff);
+    frame = (const uintptr_t *)next;
+  }
+  return site;
+}
+
+// Counts a visit, and says whether to park. `kind` tells apart the points of one call.
+static inline bool lanes_is_due(struct lanes_thread *self, const void *frame, uint64_t kind) {
+  if (self->inside) return false;
+  if (atomic_load_explicit(&self->state, memory_order_relaxed) != RUNNING) self->state = RUNNING;
+  uint64_t site = (frame ? lanes_site(self, frame) : 0) | kind << 60;
+  uint32_t hash = site * (lanes_plan.seed | 1) >> 32;
+  uint32_t visit = self->visits[hash / (0x100000000 / SITES)]++;
+  // Past the first visits, one point in each doubling parks, and the seed says which.
+  if (visit >= lanes_plan.warm) {
+    uint32_t span = 0x80000000u >> __builtin_clz(visit);
+    if (visit - span != ((hash + (uint32_t)self->id) & (span - 1))) return false;
+  }
+  self->site = site;
+  self->visit = visit;
+  return true;
+}
+
+// A place where the thread may lose its turn.
+static __attribute__((noinline)) void lanes_point(struct lanes_thread *self, const void *frame,
+                                                  uint64_t kind) {
+  if (lanes_is_due(self, frame, kind)) lanes_take_turn(self);
+}
+
+// The thread is about to block on `object`, so another may have its turn.
+static void lanes_block(struct lanes_thread *self, int state, uintptr_t object, uintptr_t mutex) {
+  if (self->inside) return;
+  self->object = object;
+  self->mutex = mutex;
+  self->ticket = lanes_arrivals++;
+  self->state = state;
+  *lanes_bucket(object) = true;
+  lanes_dispatch();
+}
+
+static __attribute__((noinline)) void lanes_wake_waiters(struct lanes_thread *self,
+                                                         uintptr_t object, bool all) {
+  struct lanes_thread *first;
+  do {
+    first = NULL;
+    *lanes_bucket(object) = false;
+    EACH_THREAD(t) {
+      if (t->state != BLOCKED || lanes_bucket(t->object) != lanes_bucket(object)) continue;
+      *lanes_bucket(object) = true;
+      if (t->object == object && (!first || t->ticket < first->ticket)) first = t;
+    }
+    if (!first) return;
+    if (first->mutex && first->mutex == self->last_mutex) {
+      // Signalled under the lock: it goes on to wait for that.
+      first->object = first->mutex;
+      *lanes_bucket(first->mutex) = true;
+    } else {
+      first->object = 0;
+      lanes_move(first, BLOCKED, RUNNING);
+    }
+  } while (all);
+}
+
+// The thread is about to wake the longest waiter on `object`, or all of them.
+static inline void lanes_wake(struct lanes_thread *self, uintptr_t object, bool all) {
+  if (atomic_load_explicit(lanes_bucket(object), memory_order_relaxed))
+    lanes_wake_waiters(self, object, all);
+}
