@@ -10,6 +10,8 @@ pub mod toolchain;
 
 pub mod findings;
 
+pub mod record;
+
 pub mod report;
 
 pub mod commands;

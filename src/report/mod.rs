@@ -1,3 +1,16 @@
 //! Console, JUnit, SARIF, HTML and GitHub. The only code that prints.
 
+mod brief;
+mod closing;
 pub mod console;
+mod files;
+mod github;
+mod html;
+mod junit;
+mod markdown;
+mod sarif;
+mod screen;
+mod tally;
+mod text;
+
+pub use files::{withdraw, write, write_merged};
