@@ -4,6 +4,7 @@ mod args;
 mod doctor;
 mod init;
 mod plan;
+mod planning;
 mod report;
 
 use clap::{Parser, Subcommand};
