@@ -39,8 +39,6 @@ enum { TSAN = true };
 enum { TSAN = false };
 #endif
 
-enum { BEFORE, AFTER, START };
-
 extern void lanes_note_thread(void) __attribute__((weak));
 extern const char __ehdr_start[] __attribute__((weak, visibility("hidden")));
 extern const char etext[] __attribute__((weak));
@@ -137,7 +135,7 @@ static __attribute__((noinline)) void lanes_first_thread(void) {
     pthread_atfork(NULL, NULL, lanes_after_fork);
     // Asking for the main stack's bounds reads /proc. The kernel maps nothing else this near.
     uintptr_t top = (uintptr_t)__libc_stack_end;
-    lanes_adopt(lanes_new_thread(lanes_plan.seed), top - (1 << 20), top);
+    lanes_adopt(lanes_new_thread(NULL), top - (1 << 20), top);
     lanes_perturb_active = true;
   }
   errno = saved;
@@ -170,12 +168,11 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
   static atomic_flag seen;
   if (!atomic_flag_test_and_set(&seen)) lanes_first_thread();
   struct lanes_thread *self = lanes_self;
-  struct lanes_thread *child = self ? lanes_new_thread(lanes_mix(self->id, ++self->children)) : 0;
+  struct lanes_thread *child = self ? lanes_new_thread(self) : NULL;
   if (!child) return REAL(pthread_create)(thread, attributes, start, argument);
 
   child->start = start;
   child->argument = argument;
-  if (lanes_plan.strategy == IN_STEP) child->rank = self->rank;
   self->state = RUNNING;
   ENTER();
   int error = REAL(pthread_create)(thread, attributes, lanes_thread_start, child);
@@ -341,8 +338,9 @@ INTERCEPT(pthread_barrier_wait, (pthread_barrier_t *barrier), (barrier),
           else lanes_wake(self, lanes_key(barrier), true);
           POINT_AFTER(REAL(pthread_barrier_wait)(barrier)))
 
-EXPORT void lanes_perturb_atomic(const void *frame) {
-  if (lanes_self) lanes_point(lanes_self, frame, BEFORE);
+EXPORT void lanes_perturb_atomic(const void *frame, int compares) {
+  struct lanes_thread *self = lanes_self;
+  if (self && lanes_is_due(self, frame, compares ? BEFORE_COMPARE : BEFORE)) lanes_take_turn(self);
 }
 
 #endif  // LANES_SHARED_LIBRARY

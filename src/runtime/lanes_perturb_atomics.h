@@ -8,7 +8,7 @@
 #ifdef LANES_SHARED_LIBRARY
 // Weak, so that the library also loads into a host that lanes did not link.
 extern _Atomic int lanes_perturb_active __attribute__((weak));
-extern void lanes_perturb_atomic(const void *frame) __attribute__((weak));
+extern void lanes_perturb_atomic(const void *frame, int compares) __attribute__((weak));
 #define ACTIVE (&lanes_perturb_active && lanes_perturb_active)
 #define WRAPPER __attribute__((weak, visibility("hidden")))
 #else
@@ -17,29 +17,34 @@ extern void lanes_perturb_atomic(const void *frame) __attribute__((weak));
 #endif
 
 // TSan takes the user's line from its return address, so the real call must be a tail call.
-#define ATOMIC(type, name, parameters, arguments)                                  \
-  type __real___tsan_##name parameters;                                            \
-  WRAPPER type __wrap___tsan_##name parameters {                                   \
-    if (__builtin_expect(ACTIVE, 0)) lanes_perturb_atomic(__builtin_frame_address(0)); \
-    return __real___tsan_##name arguments;                                         \
+// lld wraps only the symbols that some object names, hence the .globl.
+#define ATOMIC(compares, result, name, parameters, arguments)               \
+  __asm__(".globl __tsan_" #name);                                          \
+  result __real___tsan_##name parameters;                                   \
+  WRAPPER result __wrap___tsan_##name parameters {                          \
+    if (__builtin_expect(ACTIVE, 0))                                        \
+      lanes_perturb_atomic(__builtin_frame_address(0), compares);           \
+    return __real___tsan_##name arguments;                                  \
   }
 
-#define UPDATE(T, name) ATOMIC(T, name, (void *at, T value, int order), (at, value, order))
-#define COMPARE(result, Expected, T, name)                                          \
-  ATOMIC(result, name, (void *at, Expected expected, T value, int order, int failure), \
+#define LOAD(T, name) ATOMIC(0, T, name, (void *at, int order), (at, order))
+#define UPDATE(result, T, name) \
+  ATOMIC(0, result, name, (void *at, T value, int order), (at, value, order))
+#define COMPARE(result, Expected, T, name)                                                \
+  ATOMIC(1, result, name, (void *at, Expected expected, T value, int order, int failure), \
          (at, expected, value, order, failure))
 
-#define ATOMICS(bits, T)                                                                   \
-  ATOMIC(T, atomic##bits##_load, (void *at, int order), (at, order))                       \
-  ATOMIC(void, atomic##bits##_store, (void *at, T value, int order), (at, value, order))   \
-  UPDATE(T, atomic##bits##_exchange)                                                       \
-  UPDATE(T, atomic##bits##_fetch_add)                                                      \
-  UPDATE(T, atomic##bits##_fetch_sub)                                                      \
-  UPDATE(T, atomic##bits##_fetch_and)                                                      \
-  UPDATE(T, atomic##bits##_fetch_or)                                                       \
-  UPDATE(T, atomic##bits##_fetch_xor)                                                      \
-  COMPARE(int, void *, T, atomic##bits##_compare_exchange_strong)                          \
-  COMPARE(int, void *, T, atomic##bits##_compare_exchange_weak)                            \
+#define ATOMICS(bits, T)                                          \
+  LOAD(T, atomic##bits##_load)                                    \
+  UPDATE(void, T, atomic##bits##_store)                           \
+  UPDATE(T, T, atomic##bits##_exchange)                           \
+  UPDATE(T, T, atomic##bits##_fetch_add)                          \
+  UPDATE(T, T, atomic##bits##_fetch_sub)                          \
+  UPDATE(T, T, atomic##bits##_fetch_and)                          \
+  UPDATE(T, T, atomic##bits##_fetch_or)                           \
+  UPDATE(T, T, atomic##bits##_fetch_xor)                          \
+  COMPARE(int, void *, T, atomic##bits##_compare_exchange_strong) \
+  COMPARE(int, void *, T, atomic##bits##_compare_exchange_weak)   \
   COMPARE(T, T, T, atomic##bits##_compare_exchange_val)
 
 ATOMICS(8, uint8_t)

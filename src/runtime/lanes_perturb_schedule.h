@@ -23,7 +23,7 @@ enum { MAX_THREADS = 256, SITES = 2048, BUCKETS = 256, CONTEXT_FRAMES = 4 };
 
 // In microseconds. Time with a thread parked is paid from a credit, which starts at
 // FIRST_CREDIT and earns a sixth of the time that passes.
-enum { FIRST_CREDIT = 7000, MAX_CREDIT = 30000, MIN_CREDIT = 400, EARN_DIVISOR = 6 };
+enum { FIRST_CREDIT = 6500, MAX_CREDIT = 20000, MIN_CREDIT = 400, EARN_DIVISOR = 6 };
 
 enum lanes_state {
   FREE,
@@ -34,13 +34,16 @@ enum lanes_state {
   JOINING,  // blocked for as long as the thread `object` lives
 };
 
+enum lanes_kind { BEFORE, BEFORE_COMPARE, AFTER, START };
+
 enum lanes_strategy {
-  BY_EVENT,   // a fresh ticket at each point: one step can fall behind many others
-  BY_THREAD,  // a thread keeps its ticket for a while: long runs with few preemptions
-  BY_SITE,    // one ticket for each call site: threads pile up in the same window
-  IN_STEP,    // tickets add up: threads advance side by side
+  IN_TURN,    // one step each, round and round: every narrow window gets a visitor
+  IN_STEP,    // side by side, at an uneven pace
+  HOLD_ONE,   // one thread at a time, and the first to be stopped waits for all the others
+  BY_SITE,    // threads gather at a few call sites, and go on together
+  BY_EVENT,   // a fresh ticket for each step, which can reach any order
   FEW_SITES,  // most sites never park: keeps real parallelism, and credit in large programs
-  SLEEP,      // holds run their full time: races against timers and other processes
+  SLEEP,      // as FEW_SITES, but holds run their full time: races against timers and processes
 };
 
 struct lanes_thread {
@@ -51,7 +54,7 @@ struct lanes_thread {
 
   // The rest belongs to the thread itself.
   _Alignas(64) uint64_t id;  // from the order of creation, so the same in every run
-  uint64_t children, rank;
+  uint64_t children, steps, rank;
   uintptr_t stack_low, stack_high;
   uint64_t site;
   uint32_t visit, *visits;
@@ -66,9 +69,9 @@ static struct {
   uint64_t seed;
   enum lanes_strategy strategy;
   unsigned warm;    // visits to a site before the chance of parking there decays
-  unsigned rarity;  // one in this many sites parks, or points changes a thread's ticket
+  unsigned rarity;  // one in this many sites or steps is picked for a hold
   int64_t longest, began;
-  bool extra_points;
+  bool extra_points;  // before unlocks and around a thread's start; they thin out the others
   uint32_t *visits;
 } lanes_plan;
 
@@ -107,14 +110,16 @@ static int64_t lanes_now(void) {
 }
 
 static bool lanes_make_plan(uint64_t seed) {
-  static const enum lanes_strategy mix[] = {BY_EVENT, BY_EVENT, BY_EVENT, BY_THREAD, BY_THREAD,
-                                            BY_SITE,  BY_SITE,  IN_STEP,  FEW_SITES, SLEEP};
+  static const enum lanes_strategy mix[] = {
+      IN_TURN,  IN_TURN,  IN_TURN,  IN_TURN, IN_STEP, IN_STEP,  HOLD_ONE,  HOLD_ONE,
+      HOLD_ONE, HOLD_ONE, HOLD_ONE, BY_SITE, BY_SITE, BY_EVENT, FEW_SITES, SLEEP};
+  static const unsigned rarities[] = {2, 3, 3, 4, 6, 12};
   lanes_plan.seed = lanes_mix(seed, 0);
   lanes_plan.strategy = mix[lanes_mix(seed, 1) % (sizeof mix / sizeof *mix)];
   lanes_plan.warm = 2u << lanes_mix(seed, 2) % 4;
-  lanes_plan.rarity = 3u << lanes_mix(seed, 3) % 3;
-  lanes_plan.longest = 500 << lanes_mix(seed, 4) % 4;
-  lanes_plan.extra_points = lanes_mix(seed, 5) % 2;
+  lanes_plan.rarity = rarities[lanes_mix(seed, 3) % 6];
+  lanes_plan.longest = 1000 << lanes_mix(seed, 4) % 4;
+  lanes_plan.extra_points = lanes_mix(seed, 5) % (lanes_plan.strategy == HOLD_ONE ? 4 : 2) == 0;
   lanes_settled = lanes_plan.began = lanes_now();
   lanes_credit = FIRST_CREDIT;
   lanes_plan.visits = (uint32_t *)syscall(SYS_mmap, NULL, sizeof(uint32_t[MAX_THREADS][SITES]),
@@ -123,7 +128,8 @@ static bool lanes_make_plan(uint64_t seed) {
   return lanes_plan.visits != MAP_FAILED;
 }
 
-static struct lanes_thread *lanes_new_thread(uint64_t id) {
+static struct lanes_thread *lanes_new_thread(struct lanes_thread *parent) {
+  uint64_t id = parent ? lanes_mix(parent->id, ++parent->children) : lanes_plan.seed;
   for (int i = 0; i < MAX_THREADS; i++) {
     struct lanes_thread *t = &lanes_threads[i];
     if (t->state != FREE || !lanes_move(t, FREE, WAKING)) continue;
@@ -135,7 +141,10 @@ static struct lanes_thread *lanes_new_thread(uint64_t id) {
       for (int site = 0; site < SITES; site++) ((volatile uint32_t *)t->visits)[site] = 0;
     t->id = id;
     t->rank = lanes_mix(id, 0) >> 32;
-    t->children = t->last_mutex = t->mutex = t->handle = 0;
+    // Where ranks add up, a late starter joins the others rather than catch up alone.
+    if (parent && lanes_plan.strategy != HOLD_ONE && lanes_plan.strategy != BY_EVENT)
+      t->rank = parent->rank;
+    t->children = t->steps = t->last_mutex = t->mutex = t->handle = 0;
     t->inside = false;
     return t;
   }
@@ -147,27 +156,10 @@ static bool lanes_anyone(int state) {
   return false;
 }
 
-static bool lanes_lives(uintptr_t handle) {
-  EACH_THREAD(t) if (t->state != FREE && t->handle == handle) return true;
-  return false;
-}
-
-// Releases the lowest ticket, unless some thread can still run.
-static void lanes_dispatch(void) {
-  if (!lanes_parked || lanes_plan.strategy == SLEEP) return;
-  struct lanes_thread *next = NULL;
-  EACH_THREAD(t) {
-    int state = t->state;
-    if (state == WAKING || state == RUNNING) return;
-    if (state == JOINING && !lanes_lives(t->object)) return;
-    if (state == PARKED && (!next || t->ticket < next->ticket)) next = t;
-  }
-  if (!next || !lanes_move(next, PARKED, WAKING)) return;
-  lanes_turns++;
-  if (next == lanes_self) return;
-  int saved = errno;
-  syscall(SYS_futex, &next->state, FUTEX_WAKE_PRIVATE, 1);
-  errno = saved;
+static bool lanes_runs(const struct lanes_thread *thread, int state) {
+  if (state != JOINING) return state == RUNNING;
+  EACH_THREAD(t) if (t->state != FREE && t->handle == thread->object) return false;
+  return true;
 }
 
 // Brings the credit up to date, and returns it.
@@ -178,6 +170,25 @@ static int64_t lanes_settle(int64_t now) {
   if (cost > 500 && lanes_anyone(WAKING)) cost = 500 + (cost - 500) / 4;
   int64_t credit = lanes_credit += passed / EARN_DIVISOR - cost;
   return credit > MAX_CREDIT ? lanes_credit = MAX_CREDIT : credit;
+}
+
+// Releases the lowest ticket, unless some thread can still run.
+static void lanes_dispatch(void) {
+  if (!lanes_parked || lanes_plan.strategy == SLEEP) return;
+  struct lanes_thread *next = NULL;
+  EACH_THREAD(t) {
+    int state = t->state;
+    if (state == WAKING || lanes_runs(t, state)) return;
+    if (state == PARKED && (!next || t->ticket < next->ticket)) next = t;
+  }
+  if (!next) return;
+  lanes_settle(lanes_now());  // at full price, before anyone is WAKING
+  if (!lanes_move(next, PARKED, WAKING)) return;
+  lanes_turns++;
+  if (next == lanes_self) return;
+  int saved = errno;
+  syscall(SYS_futex, &next->state, FUTEX_WAKE_PRIVATE, 1);
+  errno = saved;
 }
 
 // `weight`, out of 256, is how much of the longest hold this one may take.
@@ -204,7 +215,10 @@ static void lanes_park(struct lanes_thread *self, uint64_t ticket, int weight, b
     if (credit < MIN_CREDIT || lanes_plan.strategy == SLEEP) break;
     if (turn == lanes_turns && !lanes_anyone(WAKING)) {
       // Whoever kept us waiting sleeps, reads or computes. Stop counting on it until it is back.
-      EACH_THREAD(t) lanes_move(t, RUNNING, BLOCKED);
+      EACH_THREAD(t) {
+        int state = t->state;
+        if (lanes_runs(t, state)) lanes_move(t, state, BLOCKED);
+      }
       break;
     }
     turn = lanes_turns;
@@ -214,39 +228,49 @@ static void lanes_park(struct lanes_thread *self, uint64_t ticket, int weight, b
   lanes_parked--;
 }
 
+// A compare-exchange always ends a window: it acts on what the thread saw earlier.
+static unsigned lanes_rarity(const struct lanes_thread *self) {
+  return self->site >> 60 == BEFORE_COMPARE ? 1 + lanes_plan.rarity / 8 : lanes_plan.rarity;
+}
+
+// The lowest ticket goes first. `event` and `place` are random bits, the first for this step of
+// this thread, and the second shared by all threads at this call site.
+static uint64_t lanes_draw(struct lanes_thread *self, uint64_t event, uint64_t place, bool cold) {
+  const uint64_t step = 1ull << 32, far = 1ull << 62, chance = event >> 32;
+  // Starting and the first step are one event, unless there are extra points.
+  bool starting = self->steps++ < 2 && !lanes_plan.extra_points;
+  // Loops count for little, so that threads also meet after loops of unequal length.
+  uint64_t nudge = chance / 16;
+  switch (lanes_plan.strategy) {
+    case IN_TURN:
+      return self->rank += cold ? step + nudge : nudge;
+    case IN_STEP:
+      return self->rank += cold ? chance : nudge;
+    case HOLD_ONE:
+      if (starting || event % (cold ? lanes_rarity(self) : 16)) return self->rank;
+      // A hot site may be a spin that waits for the held thread, so it goes behind that one.
+      return self->rank = cold ? far - ++lanes_arrivals : far + ++lanes_arrivals;
+    case BY_SITE:
+      return self->rank += cold && !starting && place % lanes_rarity(self) == 0 ? step << 12 : nudge;
+    default:
+      return starting ? self->rank : chance;
+  }
+}
+
 // Parks at the point that lanes_is_due has just accepted.
 static __attribute__((noinline)) void lanes_take_turn(struct lanes_thread *self) {
-  uint64_t site = self->site;
-  uint32_t visit = self->visit;
-  uint64_t event = lanes_mix(lanes_mix(self->id, site), visit);
-  uint64_t place = lanes_mix(lanes_plan.seed, site);
-  uint64_t ticket = event >> 32;
-  bool cold = visit < lanes_plan.warm;
-  switch (lanes_plan.strategy) {
-    case BY_EVENT:
-      break;
-    case BY_THREAD:
-      // A hot site may be a spin, which must not keep its turn.
-      if (!cold || event % lanes_plan.rarity == 0) self->rank = ticket;
-      ticket = self->rank;
-      break;
-    case BY_SITE:
-      if (cold) ticket = (place >> 48 << 16) + (ticket >> 16);
-      break;
-    case IN_STEP:
-      ticket = self->rank += ticket;
-      break;
-    case FEW_SITES:
-    case SLEEP:
-      if ((cold ? place : event) % lanes_plan.rarity) return;
-      break;
-  }
-  // Late tickets get most of the time, so that the credit goes into a few long holds.
-  int weight = (uint32_t)ticket >> 24;
-  weight = lanes_plan.strategy == FEW_SITES ? 256 : weight * weight / 256;
+  uint64_t event = lanes_mix(lanes_mix(self->id, self->site), self->visit);
+  uint64_t place = lanes_mix(lanes_plan.seed, self->site);
+  bool cold = self->visit < lanes_plan.warm;
+  bool sparse = lanes_plan.strategy == FEW_SITES || lanes_plan.strategy == SLEEP;
+  if (sparse && (cold ? place : event) % lanes_rarity(self)) return;
+
+  // Where every point parks, most must give up early, to leave credit for a few long holds.
+  int weight = (event >> 16) % 256;
+  weight = sparse ? 128 + weight / 2 : weight * weight / 256;
   int saved = errno;
   self->inside = true;
-  lanes_park(self, ticket, weight, cold);
+  lanes_park(self, lanes_draw(self, event, place, cold), weight, cold);
   self->inside = false;
   errno = saved;
 }
@@ -266,11 +290,12 @@ static inline uint64_t lanes_site(const struct lanes_thread *self, const uintptr
   return site;
 }
 
-// Counts a visit, and says whether to park. `kind` tells apart the points of one call.
-static inline bool lanes_is_due(struct lanes_thread *self, const void *frame, uint64_t kind) {
+// Counts a visit, and says whether to park.
+static inline __attribute__((always_inline)) bool lanes_is_due(
+    struct lanes_thread *self, const void *frame, enum lanes_kind kind) {
   if (self->inside) return false;
   if (atomic_load_explicit(&self->state, memory_order_relaxed) != RUNNING) self->state = RUNNING;
-  uint64_t site = (frame ? lanes_site(self, frame) : 0) | kind << 60;
+  uint64_t site = (frame ? lanes_site(self, frame) : 0) | (uint64_t)kind << 60;
   uint32_t hash = site * (lanes_plan.seed | 1) >> 32;
   uint32_t visit = self->visits[hash / (0x100000000 / SITES)]++;
   // Past the first visits, one point in each doubling parks, and the seed says which.
@@ -285,7 +310,7 @@ static inline bool lanes_is_due(struct lanes_thread *self, const void *frame, ui
 
 // A place where the thread may lose its turn.
 static __attribute__((noinline)) void lanes_point(struct lanes_thread *self, const void *frame,
-                                                  uint64_t kind) {
+                                                  enum lanes_kind kind) {
   if (lanes_is_due(self, frame, kind)) lanes_take_turn(self);
 }
 
