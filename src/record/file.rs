@@ -35,6 +35,19 @@ pub fn replace_file(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Problem>
     })
 }
 
+/// Makes the output folder, and returns its canonical path. A folder that holds nothing yet is
+/// hidden from git; one that is in use for something else is not.
+pub fn open_output(out: &Path) -> Result<PathBuf, Problem> {
+    let unusable = |error| {
+        Problem::io("use the output folder", out, error).cure("name a writable folder with --out")
+    };
+    fs::create_dir_all(out).map_err(unusable)?;
+    if fs::read_dir(out).map_err(unusable)?.next().is_none() {
+        replace_file(&out.join(".gitignore"), "*\n")?;
+    }
+    out.canonicalize().map_err(unusable)
+}
+
 /// A file that is not there is fine.
 pub fn remove_file(path: &Path) -> Result<(), Problem> {
     match fs::remove_file(path) {
