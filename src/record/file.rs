@@ -85,12 +85,14 @@ pub struct Record {
     /// Canonical.
     pub path: PathBuf,
     /// Whether `lanes report` wrote it.
-    pub merged: bool,
+    merged: bool,
+    /// Which of the searched folders led to it.
+    dir: usize,
     pub results: Results,
 }
 
 pub fn load(path: &Path) -> Result<Results, Problem> {
-    let record = read(path)?.ok_or_else(|| damaged(path, "it names no lane"))?;
+    let record = read(path, 0)?.ok_or_else(|| damaged(path, "it names no lane"))?;
     Ok(record.results)
 }
 
@@ -99,37 +101,47 @@ pub fn load_all(dirs: &[PathBuf]) -> Result<Vec<(PathBuf, Results)>, Problem> {
     Ok(originals(find(dirs, None)?))
 }
 
-/// Drops the merged records of lanes whose own results are here too.
+/// Drops a merged record that has its lane's own results in the same searched folder, or that
+/// was made from some that are here.
 pub fn originals(records: Vec<Record>) -> Vec<(PathBuf, Results)> {
-    let runs = records.iter().filter(|record| !record.merged);
-    let ran: HashSet<_> = runs
-        .filter(|record| !super::only_built(&record.results))
-        .map(|record| record.results.lane.clone())
-        .collect();
-    records
-        .into_iter()
-        .filter(|record| !(record.merged && ran.contains(&record.results.lane)))
-        .map(|record| (record.path, record.results))
-        .collect()
+    let keys = |Record { dir, results, .. }: &Record| {
+        let lane = &results.lane;
+        (
+            (lane.clone(), *dir),
+            (lane.clone(), results.started.clone()),
+        )
+    };
+    let (beside, sources): (HashSet<_>, HashSet<_>) = records
+        .iter()
+        .filter(|record| !record.merged && !super::only_built(&record.results))
+        .map(keys)
+        .unzip();
+    let repeats = |record: &Record| {
+        let (place, start) = keys(record);
+        record.merged && (beside.contains(&place) || sources.contains(&start))
+    };
+    let kept = records.into_iter().filter(|record| !repeats(record));
+    kept.map(|record| (record.path, record.results)).collect()
 }
 
 /// Searches in a fixed order, and never enters the subfolder `except`. A path may also name a file.
 pub fn find(dirs: &[PathBuf], except: Option<&Path>) -> Result<Vec<Record>, Problem> {
     let except = except.and_then(|path| path.canonicalize().ok());
-    let mut pending: Vec<_> = dirs.iter().rev().map(|dir| (dir.clone(), true)).collect();
+    let mut pending: Vec<_> = dirs.iter().cloned().enumerate().rev().collect();
     let mut visited = HashSet::new();
     let mut records = Vec::new();
-    while let Some((given, named)) = pending.pop() {
+    while let Some((dir, given)) = pending.pop() {
+        let named = given == dirs[dir];
         let unreadable = |error| Problem::io("read", &given, error);
         let path = given.canonicalize().map_err(unreadable)?;
         if (!named && except.as_ref() == Some(&path)) || !visited.insert(path.clone()) {
             continue;
         }
         if !path.is_dir() {
-            records.extend(read(&path)?);
+            records.extend(read(&path, dir)?);
             continue;
         }
-        // A project that is built in its source folder still has an output folder in it.
+        // A build tree is large, and holds the tests' own files.
         if !named && path.join("CMakeCache.txt").exists() {
             continue;
         }
@@ -138,7 +150,7 @@ pub fn find(dirs: &[PathBuf], except: Option<&Path>) -> Result<Vec<Record>, Prob
             let entry = entry.map_err(unreadable)?;
             let name = entry.file_name();
             if name == RESULTS_FILE || (name != ".git" && entry.path().is_dir()) {
-                inside.push((entry.path(), false));
+                inside.push((dir, entry.path()));
             }
         }
         inside.sort();
@@ -148,7 +160,7 @@ pub fn find(dirs: &[PathBuf], except: Option<&Path>) -> Result<Vec<Record>, Prob
 }
 
 /// `None` for another tool's file of the same name.
-fn read(path: &Path) -> Result<Option<Record>, Problem> {
+fn read(path: &Path, dir: usize) -> Result<Option<Record>, Problem> {
     #[derive(serde::Deserialize)]
     struct Header {
         format: u32,
@@ -174,6 +186,7 @@ fn read(path: &Path) -> Result<Option<Record>, Problem> {
     Ok(Some(Record {
         path: path.into(),
         merged: header.merged,
+        dir,
         results,
     }))
 }

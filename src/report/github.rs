@@ -29,9 +29,6 @@ pub fn defuse(text: &str) -> String {
         Regex::new(r"(?m)^([\s\p{Cf}]*:)\p{Cf}*(:)|(#\p{Cf}*#[a-z\p{Cf}]*)(\[)")
             .expect("a valid regex")
     });
-    if !text.contains('#') && text.matches(':').count() < 2 {
-        return text.into();
-    }
     COMMAND.replace_all(text, "$1$3 $2$4").into_owned()
 }
 

@@ -173,6 +173,17 @@ fn nothing_counts_twice_and_no_input_changes() {
 }
 
 #[test]
+fn an_earlier_report_adds_to_other_results_but_not_to_its_own() {
+    let sandbox = holding(&[race()]).file("later/results.json", clean("tsan").to_string());
+    sandbox.lanes(&["report", "in", "--out", "first"]).code(1);
+    report(&sandbox, &["first"], 1).says("; 8 runs");
+    sandbox
+        .lanes(&["report", "first", "later"])
+        .code(1)
+        .says("; 9 runs");
+}
+
+#[test]
 fn a_lane_that_is_not_covered_is_broken() {
     let part = |index, count| shard(clean("tsan"), index, count);
     let built = with(lane("tsan", "passed", &[]), "runner", json!(""));
