@@ -44,65 +44,28 @@ pub enum FaultKind {
 use FaultKind::*;
 
 /// The first match counts. Each has one of the scanner's markers in it.
+#[rustfmt::skip]
 const PATTERNS: &[(FaultKind, &str)] = &[
-    (
-        AddressSpace,
-        r"FATAL: [A-Za-z]+Sanitizer:? (unexpected memory mapping|memory layout is incompatible|encountered an incompatible memory layout|unsupported VMA|can ?not mmap the shadow)",
-    ),
+    (Valgrind, r"== Valgrind: I can't recover"),
+    (AddressSpace, r"FATAL: [A-Za-z]+Sanitizer:? (unexpected memory mapping|memory layout is incompatible|encountered an incompatible memory layout|unsupported VMA|can ?not mmap the shadow)"),
     (AddressSpace, r"Sanitizer: CHECK failed: .*personality\("),
     (AddressSpace, r"==Shadow memory range interleaves"),
     (Ptrace, r"==LeakSanitizer has encountered a fatal error"),
     (RuntimeNotFirst, r"==ASan runtime does not come first"),
-    (
-        IncompatibleRuntimes,
-        r"==Your application is linked against incompatible ASan runtimes",
-    ),
-    (
-        UninstrumentedHost,
-        r"undefined symbol: __(asan|tsan|msan|lsan|ubsan|sanitizer)_",
-    ),
-    (
-        UninstrumentedHost,
-        r"(lib[atl]san\.so|libclang_rt\.)[^ ]*: cannot allocate memory in static TLS block",
-    ),
-    (
-        AddressLimit,
-        r"ERROR: [A-Za-z]+Sanitizer (setrlimit\(\) failed|failed to allocate 0x[0-9a-f]{10,} .* bytes at address)",
-    ),
-    (
-        AddressLimit,
-        r"Sanitizer: CHECK failed: .*kSpaceBeg.*0xfffffffffffffff4",
-    ),
-    (
-        MemoryLimit,
-        r"==[A-Za-z]+Sanitizer: hard rss limit exhausted|ERROR: [A-Za-z]+Sanitizer: specified RSS limit exceeded",
-    ),
-    (
-        OutOfMemory,
-        r"==ERROR: [A-Za-z]+Sanitizer(: (allocator is )?out of memory|:? failed to allocate)|FATAL: [A-Za-z]+Sanitizer: internal allocator is out of memory",
-    ),
-    (
-        OversizedAllocation,
-        r"==ERROR: [A-Za-z]+Sanitizer: (requested allocation size|[a-z]+ parameters overflow)",
-    ),
-    (
-        ThreadsAfterFork,
-        r"==ThreadSanitizer: starting new threads after multi-threaded fork",
-    ),
+    (IncompatibleRuntimes, r"==Your application is linked against incompatible ASan runtimes"),
+    (UninstrumentedHost, r"undefined symbol: __(asan|tsan|msan|lsan|ubsan|sanitizer)_"),
+    (UninstrumentedHost, r"(lib[atl]san\.so|libclang_rt\.)[^ ]*: cannot allocate memory in static TLS block"),
+    (AddressLimit, r"ERROR: [A-Za-z]+Sanitizer (setrlimit\(\) failed|failed to allocate 0x[0-9a-f]{10,} .* bytes at address)"),
+    (AddressLimit, r"Sanitizer: CHECK failed: .*kSpaceBeg.*0xfffffffffffffff4"),
+    (MemoryLimit, r"==[A-Za-z]+Sanitizer: hard rss limit exhausted|ERROR: [A-Za-z]+Sanitizer: specified RSS limit exceeded"),
+    (OutOfMemory, r"==ERROR: [A-Za-z]+Sanitizer(: (allocator is )?out of memory|:? failed to allocate)|FATAL: [A-Za-z]+Sanitizer: internal allocator is out of memory"),
+    (OversizedAllocation, r"==ERROR: [A-Za-z]+Sanitizer: (requested allocation size|[a-z]+ parameters overflow)"),
+    (ThreadsAfterFork, r"==ThreadSanitizer: starting new threads after multi-threaded fork"),
     (TooManyLocks, r"Sanitizer:? CHECK failed: .*n_all_locks_"),
-    (
-        Options,
-        r"Sanitizer: ERROR: (Flag parsing failed|expected '='|unterminated string|expected separator)",
-    ),
-    (
-        Suppressions,
-        r"Sanitizer: failed to (parse suppressions|read suppressions file)",
-    ),
+    (Options, r"Sanitizer: ERROR: (Flag parsing failed|expected '='|unterminated string|expected separator)"),
+    (Suppressions, r"Sanitizer: failed to (parse suppressions|read suppressions file)"),
     (NestedBug, r"Sanitizer: nested bug in the same thread"),
-    (
-        Internal,
-        r"Sanitizer:? CHECK failed: |FATAL: [A-Za-z]+Sanitizer",
-    ),
+    (Internal, r"Sanitizer:? CHECK failed: |FATAL: [A-Za-z]+Sanitizer"),
 ];
 
 pub fn recognise(line: &str) -> Option<FaultKind> {

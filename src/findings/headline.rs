@@ -60,10 +60,10 @@ impl Headline {
                 None => return None,
             };
         let number = location.as_ref().map_or(0, |(_, number)| *number);
-        let first_word = message.split(' ').next()?;
+
         let headline = Self {
             tool: UBSAN.into(),
-            origin: format!("{UBSAN}:{number}{column}:{first_word}"),
+            origin: format!("{UBSAN}:{number}{column}"),
             message: message.into(),
             runtime_error: true,
             location,
@@ -77,7 +77,14 @@ impl Headline {
         let place = regex!(r" (/.*?|[^ ]+?):([0-9]{1,9})(:[0-9]+)?( |$)").captures(text);
         Self {
             tool: tool.into(),
-            origin: format!("{tool}:{text}"),
+            origin: match &place {
+                Some(found) if tool == UBSAN => format!(
+                    "{tool}:{}{}",
+                    &found[2],
+                    found.get(3).map_or("", |column| column.as_str())
+                ),
+                _ => format!("{tool}:{text}"),
+            },
             message: text.into(),
             runtime_error: tool == UBSAN,
             location: place.and_then(|found| Some((found[1].into(), found[2].parse().ok()?))),

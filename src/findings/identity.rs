@@ -148,7 +148,7 @@ impl Identity<'_> {
         let is_entry = name == "main" || callers.next().is_none();
         let same_file = caller.file == site.file;
         let drives_library = !same_file
-            && (names::is_test_file(caller)
+            && (names::is_test_file(&self.file(caller))
                 || (self.holds_main(caller) && !names::is_header(site)));
         if !(is_entry || drives_library || names::is_test_case(caller)) {
             // All lambdas have one name.

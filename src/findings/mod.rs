@@ -25,6 +25,8 @@ mod placer;
 mod report;
 mod scanner;
 pub mod suppressions;
+#[cfg(test)]
+mod tests;
 
 pub use faults::{Fault, FaultKind, Scope};
 pub use placer::Placer;

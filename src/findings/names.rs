@@ -94,11 +94,13 @@ pub fn is_synchroniser(frame: &Frame) -> bool {
         r"(?xi-u)^~?_*(
             ([a-z0-9]+_+)?((mutex|spin|rw|scoped|auto|read|write)_?)?(try_?|rd|wr|un)?
                 lock(er|_?guard|_shared)?(_t)?
-          | ([a-z0-9]+_+)?(mutex|atomic[0-9]*|cond)_[a-z_]+
+          | ([a-z0-9]+_+)?(mutex|cond)_(init|destroy|acquire|release|enter|leave|(timed_?)?wait|signal|broadcast)
+          | ([a-z0-9]+_+)?atomic[0-9]*_?(load|store|get|set|read|write|add|sub|inc|dec|fetch|exchange|xchg|cas|compare)[a-z0-9_]*
         )$"
     );
-    let file =
-        regex!(r"(?i-u)^((spin_?|rw_?|scoped_?)?locks?|mutex|atomic[a-z_]*|condition_variable)\.");
+    let file = regex!(
+        r"(?i-u)^((spin_?|rw_?|scoped_?)?locks?|mutex|atomics?(_?(ptr|counter|ops|base))?|condition_variable)\."
+    );
     let name = short(frame);
     let is_other_word = regex!(r"(?i-u)(^|_)[bc]lock$").is_match(&name);
     (function.is_match(&name) && !is_other_word || file.is_match(file_name(frame)))
@@ -106,15 +108,15 @@ pub fn is_synchroniser(frame: &Frame) -> bool {
 }
 
 pub fn is_test(frame: &Frame) -> bool {
-    is_test_file(frame) || is_test_case(frame)
+    is_test_file(frame.file.as_deref().unwrap_or_default()) || is_test_case(frame)
 }
 
-pub fn is_test_file(frame: &Frame) -> bool {
+pub fn is_test_file(path: &str) -> bool {
     regex!(
         r"(?x-u)(^|[/_.-])((?i:(unit_?|self_?)?test(s|ing|suite|utils?)?|regress)[0-9]*[/_.-]|[Tt]est[A-Z]|tst_)
         | [a-z0-9]Tests?[/.] | (^|/)(t|spec|examples?|bench|benchmarks?|fuzz)/"
     )
-    .is_match(frame.file.as_deref().unwrap_or_default())
+    .is_match(path)
 }
 
 /// The body of one test, by the habits of people and of the common frameworks.

@@ -76,9 +76,9 @@ impl Placer {
         while let Some(at) = own.next() {
             let frame = &frames[at];
             // Likewise a plain race in a lock that a test calls directly.
-            let serves_library = own
-                .peek()
-                .is_some_and(|next| !names::is_test(&frames[*next]));
+            let serves_library = own.peek().is_some_and(|next| {
+                !names::is_test(&frames[*next]) && names::short(&frames[*next]) != "main"
+            });
             let synchronises = in_primitive || (report::is_racing(stack) && serves_library);
             let is_wrapper = (allocates && names::is_allocator(frame))
                 || (synchronises && names::is_synchroniser(frame))
@@ -130,8 +130,9 @@ impl Placer {
 fn add_location(stacks: &mut Vec<Stack>, file: &str, line: u32) {
     if stacks.is_empty() {
         stacks.push(Stack {
+            title: report::UNTITLED.into(),
             primary: true,
-            ..Stack::default()
+            frames: Vec::new(),
         });
     }
     let frames = &mut stacks[0].frames;

@@ -5,6 +5,7 @@ use super::{frames, kinds};
 use crate::model::Stack;
 
 const MAX_STACKS: usize = 32;
+pub const UNTITLED: &str = "Where it happened";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
@@ -13,6 +14,8 @@ pub struct Report {
     pub origin: String,
     /// Without colours. For a leak, the headline and this leak's own stack.
     pub raw: String,
+    /// Only its summary line arrived, so its `origin` may differ from that of a whole copy.
+    pub fragment: bool,
     pub(super) headline: Headline,
     pub(super) message: String,
     /// With paths as the sanitizer printed them.
@@ -31,6 +34,7 @@ impl Report {
         Self {
             kind: kinds::of(&headline, summary),
             origin: headline.origin.clone(),
+            fragment: false,
             message: message(&headline, &stacks, &raw),
             headline,
             stacks,
@@ -72,7 +76,10 @@ fn stacks(raw: &str, only_one: bool) -> Vec<Stack> {
             if stacks.len() == if only_one { 1 } else { MAX_STACKS } {
                 break;
             }
-            let title = tidy(std::mem::take(&mut title));
+            let title = match std::mem::take(&mut title) {
+                "" => UNTITLED.into(),
+                title => tidy(title),
+            };
             stacks.push(Stack {
                 primary: stacks.is_empty() || is_primary(&title),
                 title,
@@ -111,11 +118,14 @@ fn tidy(title: &str) -> String {
 
 fn message(headline: &Headline, stacks: &[Stack], raw: &str) -> String {
     let first = stacks.first().map_or("", |stack| &stack.title);
-    if headline.is_leak() && !first.is_empty() {
+    if headline.is_leak() && first.contains(" leak of ") {
         return first.trim_end_matches(" allocated").to_owned();
     }
     let noise = regex!(r" on (address )?0x[0-9a-f]+.*| \(pc 0x.*");
     let what = noise.replace(&headline.message, "");
+    if headline.runtime_error {
+        return headline.message.clone();
+    }
     let object = regex!(
         r"Location is (global '.*?'|heap block of size [0-9]+|file descriptor [0-9]+)|is located ([0-9]+ bytes [a-z ]+ ([0-9]+-byte region|global variable '.*?'))|('[^'\n]*') [^'\n]*<== Memory access"
     );

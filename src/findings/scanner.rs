@@ -12,7 +12,7 @@ use super::report::Report;
 
 /// Outside a report, only lines with one of these are read.
 const MARKERS: &str = "Sanitizer|runtime error: |Suppressions used:|ASan runtime|Shadow memory range\
-    |undefined symbol: __|static TLS block|Using Valgrind";
+    |undefined symbol: __|static TLS block|Valgrind";
 static MARKER: LazyLock<regex::bytes::Regex> =
     LazyLock::new(|| regex::bytes::Regex::new(MARKERS).expect("a valid regex"));
 
@@ -125,11 +125,10 @@ impl Scanner {
         let is_whole = || regex!(r":[0-9]+|\+0x|leaked in").is_match(text);
         if self.open.is_none() && !self.seen_headline && is_whole() {
             // All that is left of a report whose other lines went elsewhere.
-            sink(Item::Report(Report::parse(
-                Headline::of_summary(tool, text),
-                Some(text),
-                format!("{line}\n"),
-            )));
+            let headline = Headline::of_summary(tool, text);
+            let mut report = Report::parse(headline, Some(text), format!("{line}\n"));
+            report.fragment = true;
+            sink(Item::Report(report));
         } else if let Some(draft) = &mut self.open {
             draft.keep(line);
             let is_own = draft.headline.tool == tool;

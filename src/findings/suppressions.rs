@@ -10,6 +10,13 @@ pub struct Entry {
     pub text: String,
 }
 
+impl Entry {
+    /// Whether its runtime tells how often it matched. TSan never counts `called_from_lib`.
+    pub fn is_counted(&self) -> bool {
+        counts_matches(self.runtime) && !self.text.starts_with("called_from_lib:")
+    }
+}
+
 const TYPES: [(Sanitizer, &str); 4] = [
     (
         Sanitizer::Thread,
@@ -32,7 +39,7 @@ const TYPES: [(Sanitizer, &str); 4] = [
     ),
 ];
 
-/// UBSan reports under one name and suppresses under another.
+/// Bugs that are reported under one name and suppressed under another.
 const KINDS: [(&str, &str); 17] = [
     ("data-race", "race"),
     ("lock-order-inversion", "deadlock"),
@@ -130,4 +137,57 @@ fn suggest(name: &str) -> String {
         "did you mean `{}`?",
         nearest.map_or("race", |(_, meant)| meant)
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Sanitizer::*;
+
+    #[test]
+    fn a_lane_takes_the_entries_of_its_runtimes() {
+        let text = "\u{feff}# why\r\nrace:a::b\r\n\r\n  leak: libx.so \r\nshift-base:x.c";
+        let entries = parse("a.supp", text, &[Address, Undefined]).unwrap();
+        let entries: Vec<_> = entries
+            .iter()
+            .map(|e| (e.runtime, e.line, e.text.as_str()))
+            .collect();
+        assert_eq!(
+            entries,
+            [(Leak, 4, "leak:libx.so"), (Undefined, 5, "shift-base:x.c")]
+        );
+    }
+
+    #[test]
+    fn a_mistake_is_shown_with_its_cure_even_for_another_sanitizer() {
+        for (line, cure) in [
+            ("rase:foo", "`race`"),
+            ("misaligned-pointer-use:foo", "`alignment`"),
+            ("Queue::push", "`type:pattern`"),
+            ("race:", "`type:pattern`"),
+            ("race:foo # benign", "a line of its own"),
+            ("fun:foo", "ignore list"),
+        ] {
+            let problem = parse("a.supp", &format!("\n{line}"), &[Address]).unwrap_err();
+            assert!(problem.cause.starts_with("a.supp:2: "), "{problem:?}");
+            assert!(problem.detail.unwrap().ends_with(line));
+            assert!(problem.cure.unwrap().contains(cure), "{line}");
+        }
+    }
+
+    #[test]
+    fn only_counted_entries_can_be_called_unused() {
+        let entries = parse(
+            "a",
+            "race:a\ncalled_from_lib:b\nnull:c",
+            &[Thread, Undefined],
+        )
+        .unwrap();
+        assert!(
+            entries
+                .iter()
+                .map(Entry::is_counted)
+                .eq([true, false, false])
+        );
+    }
 }
