@@ -1,6 +1,7 @@
 //! One short file for each command, wiring the stages together.
 
 mod args;
+mod completions;
 mod doctor;
 mod init;
 mod plan;
@@ -33,6 +34,10 @@ enum Command {
     Report(report::Args),
     /// Write a short matrix and a CI workflow for this project
     Init(init::Args),
+    /// Print the JSON Schema of the matrix, for editors
+    Schema,
+    /// Print a script that completes `lanes` in a shell
+    Completions(completions::Args),
 }
 
 pub fn main() -> Exit {
@@ -54,5 +59,7 @@ async fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         Command::Doctor(args) => doctor::run(&project, args).await,
         Command::Report(args) => report::run(&project, args).await,
         Command::Init(args) => init::run(&project, args).await,
+        Command::Schema => console::data(&crate::matrix::schema()).map(|()| Exit::Clean),
+        Command::Completions(args) => completions::run(args),
     }
 }

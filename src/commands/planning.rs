@@ -26,7 +26,7 @@ pub async fn plan(
     if let Some(since) = args.changed_since.as_ref().filter(|rev| !rev.is_empty()) {
         match changes_since(project, since).await {
             Ok(found) => changes = Some(found),
-            Err(why) => doubt = Some(format!("cannot tell what changed since {since}: {why}")),
+            Err(why) => doubt = Some(format!("cannot compare with {since}: {why}")),
         }
     }
     let request = Request {
@@ -78,8 +78,7 @@ pub fn locate(project: &Project) -> Result<Option<PathBuf>, Problem> {
 
 /// What differs from the point where this branch left `since`, committed or not.
 async fn changes_since(project: &Project, since: &str) -> Result<Changes, String> {
-    let top = git(&project.root, &["rev-parse", "--show-toplevel"]).await?;
-    let top = Path::new(top.trim_end_matches('\n'));
+    let top = &git_top(project).await?;
     let base = git(top, &["merge-base", "--end-of-options", since, "HEAD"]).await;
     let base = base.map_err(|why| format!("{why} (a shallow clone may lack the history)"))?;
     // Without renames, a moved file counts at both of its paths.
@@ -98,6 +97,11 @@ async fn changes_since(project: &Project, since: &str) -> Result<Changes, String
     }
     let since = since.into();
     Ok(Changes { since, files })
+}
+
+pub async fn git_top(project: &Project) -> Result<PathBuf, String> {
+    let top = git(&project.root, &["rev-parse", "--show-toplevel"]).await?;
+    Ok(top.trim_end_matches('\n').into())
 }
 
 pub async fn git(folder: &Path, args: &[&str]) -> Result<String, String> {

@@ -11,8 +11,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use super::changes::Pattern;
 use super::condition::{Arch, Os, Range};
 use super::mistake::{Mistake, Place};
-use super::read::{Context, List, Merge, Read, Section, Table, Value, entries, section};
+use super::read::{Context, List, Merge, Read, Table, Value, entries};
 use super::scalars::{Bytes, Flag, Kind, Label, Name, Package, Program, Word};
+use super::section::{Section, section};
 use super::yaml::{Entry, Node, Shape};
 use crate::model::{Family, Sanitizer};
 

@@ -10,8 +10,9 @@ use regex::Regex;
 use super::file::{File, Lane, Many};
 use super::lane::ToolchainSpec;
 use super::mistake::{Mistake, Place, Source};
-use super::read::{Context, Keyed, Section, Value, entries, one};
-use super::scalars::{Name, check_name};
+use super::read::{Context, Keyed, Value, entries, one};
+use super::scalars::{Flag, Name, check_name};
+use super::section::Section;
 use super::yaml;
 use crate::model::{Problem, Sanitizer};
 
@@ -153,9 +154,10 @@ impl Matrix {
             }
         }
         let layers = lane.when.0.iter().map(|when| &when.settings);
-        let layers = layers.chain([&lane.settings]);
-        let mut lists = layers.filter_map(|settings| settings.sanitizers.as_ref());
-        lists.try_for_each(check_combination)
+        layers.chain([&lane.settings]).try_for_each(|settings| {
+            settings.sanitizers.iter().try_for_each(check_combination)?;
+            check_flags(&settings.build.flags)
+        })
     }
 
     fn check_toolchain(&self, name: &str) -> Result<(), Mistake> {
@@ -246,6 +248,22 @@ fn check_combination(sanitizers: &Many<Sanitizer>) -> Result<(), Mistake> {
                 let cure = "give each a lane of its own";
                 return Err(Mistake::new(cause).cure(cure).at(value.place));
             }
+        }
+    }
+    Ok(())
+}
+
+/// Catches a flag that YAML cut at its commas.
+fn check_flags(flags: &Many<Flag>) -> Result<(), Mistake> {
+    for pair in flags.0.windows(2) {
+        let (Some(Flag(flag)), Some(Flag(next))) = (pair[0].known(), pair[1].known()) else {
+            continue;
+        };
+        let is_list = flag.starts_with("-f") && flag.contains('=') && !next.starts_with(['-', '@']);
+        if is_list || ["-Wl", "-Wa", "-Wp"].contains(&flag.as_str()) {
+            return Err(Mistake::new(format!("`{flag}` and `{next}` are two flags"))
+                .cure("in brackets a comma ends the item, so quote the flag")
+                .at(pair[0].place));
         }
     }
     Ok(())

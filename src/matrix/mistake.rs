@@ -60,10 +60,14 @@ pub struct Source {
 
 impl Source {
     pub fn problem(&self, mistake: Mistake) -> Problem {
+        // Text pasted from a page has these, and the excerpt cannot show them.
+        let detail = self.excerpt(mistake.place);
+        let is_pasted = (detail.iter()).any(|text| text.contains(['\u{a0}', '\u{200b}']));
+        let retype = "this line has a no-break or zero-width space; retype it";
         Problem {
             cause: printable(mistake.cause.chars()),
-            detail: self.excerpt(mistake.place),
-            cure: mistake.cure,
+            detail,
+            cure: is_pasted.then(|| retype.into()).or(mistake.cure),
             log: None,
         }
     }

@@ -10,6 +10,7 @@ mod mistake;
 mod plan;
 mod read;
 mod scalars;
+mod section;
 mod variables;
 mod yaml;
 

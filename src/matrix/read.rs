@@ -10,7 +10,7 @@ use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::mistake::{Mistake, Place};
-use super::variables::{Fault, expand};
+use super::variables::{Expanded, Fault, Split, expand};
 use super::yaml::{Entry, Node, Shape};
 
 pub struct Context<'a> {
@@ -74,11 +74,7 @@ pub fn all<T: Clone + Into<U>, U>(list: &List<Value<T>>) -> Result<Vec<U>, Mista
 }
 
 impl<T: Scalar> Value<T> {
-    fn read_each(
-        node: &Node,
-        context: &Context,
-        split: fn(&str) -> Result<Vec<String>, Mistake>,
-    ) -> Result<Vec<Self>, Mistake> {
+    fn read_each(node: &Node, context: &Context, split: Split) -> Result<Vec<Self>, Mistake> {
         let place = node.place;
         let typed = match &node.shape {
             Shape::Null => "",
@@ -86,13 +82,13 @@ impl<T: Scalar> Value<T> {
             Shape::Text(_) => return Err(Mistake::new("a value holds a NUL byte").at(place)),
             _ => return Err(misshapen("a single value", node)),
         };
-        let parse = |text: &str| -> Result<Vec<T>, Mistake> {
-            let items = split(text)?;
+        let parse = |expanded: Expanded| -> Result<Vec<T>, Mistake> {
+            let items = expanded.items(split)?;
             items.iter().map(|item| T::parse(item, context)).collect()
         };
         let parsed = match expand(typed, &context.variables) {
-            Ok(text) if text == typed => Ok(parse(&text).map_err(|m| m.at(place))?),
-            Ok(text) => parse(&text),
+            Ok(plain) if plain.text() == typed => Ok(parse(plain).map_err(|m| m.at(place))?),
+            Ok(expanded) => parse(expanded),
             Err(Fault::Unset(mistake)) => Err(mistake),
             Err(Fault::Malformed(mistake)) => return Err(mistake.at(place)),
         };
@@ -132,7 +128,9 @@ impl<T: Scalar> JsonSchema for Value<T> {
 fn is_blank(node: &Node, context: &Context) -> bool {
     match &node.shape {
         Shape::Null => true,
-        Shape::Text(text) => expand(text, &context.variables).is_ok_and(|text| text.is_empty()),
+        Shape::Text(text) if !text.contains('\0') => {
+            expand(text, &context.variables).is_ok_and(|e| e.text().is_empty())
+        }
         _ => false,
     }
 }
@@ -252,74 +250,3 @@ fn misshapen(expected: &str, node: &Node) -> Mistake {
     };
     Mistake::new(format!("expected {expected}, but found {found}")).at(node.place)
 }
-
-/// A map with fixed keys. `section!` implements it.
-pub trait Section: Default {
-    fn keys() -> Vec<&'static str>;
-
-    /// Whether the key is one of this section's.
-    fn set(&mut self, entry: &Entry, context: &Context) -> Result<bool, Mistake>;
-
-    fn from_entries<'a>(
-        entries: impl IntoIterator<Item = &'a Entry>,
-        context: &Context,
-    ) -> Result<Self, Mistake> {
-        let mut section = Self::default();
-        for entry in entries {
-            if !section.set(entry, context)? {
-                return Err(Mistake::unknown("key", &entry.key, Self::keys()).at(entry.place));
-            }
-        }
-        Ok(section)
-    }
-}
-
-/// Declares a struct whose fields are the keys of a map, so that reading, merging and the
-/// schema cannot disagree. `..field: Type` takes in the keys of another section.
-macro_rules! section {
-    ($(
-        $(#[$about:meta])*
-        struct $name:ident {
-            $($(#[$doc:meta])* $field:ident: $type:ty,)*
-            $(..$rest:ident: $more:ty)?
-        }
-    )*) => {$(
-        #[derive(Clone, Debug, Default, schemars::JsonSchema)]
-        $(#[$about])*
-        #[schemars(default, deny_unknown_fields)]
-        pub struct $name {
-            $($(#[$doc])* pub $field: $type,)*
-            $(#[schemars(flatten)] pub $rest: $more,)?
-        }
-
-        impl Section for $name {
-            fn keys() -> Vec<&'static str> {
-                let own = vec![$(stringify!($field).trim_start_matches("r#")),*];
-                [own $(, <$more>::keys())?].concat()
-            }
-
-            fn set(&mut self, entry: &Entry, context: &Context) -> Result<bool, Mistake> {
-                $(if entry.key == stringify!($field).trim_start_matches("r#") {
-                    self.$field = Read::read(&entry.value, context)?;
-                    return Ok(true);
-                })*
-                Ok(false $(|| self.$rest.set(entry, context)?)?)
-            }
-        }
-
-        impl Read for $name {
-            fn read(node: &Node, context: &Context) -> Result<Self, Mistake> {
-                Self::from_entries(entries(node)?, context)
-            }
-        }
-
-        impl Merge for $name {
-            fn merge(&mut self, over: &Self) {
-                $(self.$field.merge(&over.$field);)*
-                $(self.$rest.merge(&over.$rest);)?
-            }
-        }
-    )*};
-}
-
-pub(super) use section;

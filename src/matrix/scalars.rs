@@ -198,7 +198,7 @@ text!(Word, words, check_word);
 text!(Package, words, check_package);
 text!(Kind, commas, check_kind);
 text!(Label, commas, |_| Ok(()));
-text!(Flag, shell_words, check_flag);
+text!(Flag, shell_words, |_| Ok(()));
 
 fn commas(text: &str) -> Result<Vec<String>, Mistake> {
     let items = text.split([',', ';']).map(str::trim);
@@ -240,11 +240,4 @@ fn check_kind(text: &str) -> Result<(), Mistake> {
     let kind = text.to_lowercase().replace([' ', '_'], "-");
     let cure = format!("did you mean `{kind}`?");
     ((kind == text).then_some(())).ok_or_else(|| not_a("a kind of report", text, &cure))
-}
-
-fn check_flag(text: &str) -> Result<(), Mistake> {
-    let cure = "in brackets a comma ends the item, so quote the flag: [\"-Wl,-z,now\"]";
-    (!["-Wl", "-Wa", "-Wp"].contains(&text))
-        .then_some(())
-        .ok_or_else(|| not_a("a whole flag", text, cure))
 }

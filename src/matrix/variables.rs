@@ -12,7 +12,47 @@ pub enum Fault {
     Unset(Mistake),
 }
 
-pub fn expand(text: &str, variables: &HashMap<String, String>) -> Result<String, Fault> {
+/// No value and no environment holds a NUL, so it can mark where a variable stood.
+const HOLE: &str = "\0";
+
+pub type Split = fn(&str) -> Result<Vec<String>, Mistake>;
+
+#[derive(Default)]
+pub struct Expanded {
+    template: String,
+    values: Vec<String>,
+}
+
+impl Expanded {
+    pub fn text(&self) -> String {
+        fill(&self.template, &mut self.values.iter())
+    }
+
+    /// A variable that stands alone may hold several items. One inside an item stays in it,
+    /// so that `-I${SDK}` survives a space in the path.
+    pub fn items(&self, split: Split) -> Result<Vec<String>, Mistake> {
+        let (mut values, mut items) = (self.values.iter(), Vec::new());
+        for item in split(&self.template)? {
+            let filled = fill(&item, &mut values);
+            items.extend(if item == HOLE {
+                split(&filled)?
+            } else {
+                vec![filled]
+            });
+        }
+        Ok(items)
+    }
+}
+
+fn fill<'a>(template: &str, values: &mut impl Iterator<Item = &'a String>) -> String {
+    let mut parts = template.split(HOLE);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts
+        .zip(values)
+        .fold(first, |text, (part, value)| text + value + part)
+}
+
+pub fn expand(text: &str, variables: &HashMap<String, String>) -> Result<Expanded, Fault> {
     expand_within(text, variables, MAX_NESTING)
 }
 
@@ -20,12 +60,12 @@ fn expand_within(
     mut text: &str,
     variables: &HashMap<String, String>,
     levels: usize,
-) -> Result<String, Fault> {
-    let mut expanded = String::new();
+) -> Result<Expanded, Fault> {
+    let mut expanded = Expanded::default();
     while let Some((before, after)) = text.split_once("${") {
-        expanded += before;
+        expanded.template += before;
         if before.ends_with('$') {
-            expanded.push('{');
+            expanded.template.push('{');
             text = after;
             continue;
         }
@@ -38,16 +78,17 @@ fn expand_within(
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return Err(malformed(&format!("`${{{inside}}}` is not a variable")));
         }
-        match (variables.get(name), default) {
-            (Some(value), None) => expanded += value,
-            (Some(value), _) if !value.is_empty() => expanded += value,
+        expanded.template += HOLE;
+        expanded.values.push(match (variables.get(name), default) {
+            (Some(value), _) if !value.is_empty() || default.is_none() => value.clone(),
             (_, Some(_)) if levels == 0 => return Err(malformed("defaults nest too deeply")),
-            (_, Some(default)) => expanded += &expand_within(default, variables, levels - 1)?,
-            (None, None) => return Err(unset(name)),
-        }
+            (_, Some(default)) => expand_within(default, variables, levels - 1)?.text(),
+            (_, None) => return Err(unset(name)),
+        });
         text = &after[end + 1..];
     }
-    Ok(expanded + text)
+    expanded.template += text;
+    Ok(expanded)
 }
 
 fn closing_brace(text: &str) -> Option<usize> {

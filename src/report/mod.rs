@@ -8,6 +8,7 @@ mod github;
 mod html;
 mod junit;
 mod markdown;
+pub mod plan;
 mod sarif;
 mod screen;
 mod tally;
