@@ -173,10 +173,11 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 
   child->start = start;
   child->argument = argument;
-  self->state = RUNNING;
+  self->state = WAKING;  // TSan has it wait for the child to get a CPU
   ENTER();
   int error = REAL(pthread_create)(thread, attributes, lanes_thread_start, child);
   LEAVE();
+  self->state = RUNNING;
   if (error) {
     child->argument = NULL;
     child->state = FREE;
@@ -219,6 +220,7 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 static unsigned lanes_word(const volatile void *object, int index) {
   return ((const volatile unsigned *)object)[index];
 }
+#define MUTEX_DEPTH(mutex) lanes_word(mutex, 1)
 #define MUTEX_OWNER(mutex) ((int)lanes_word(mutex, 2))
 #define HAS_WRITER(lock) (lanes_word(lock, 0) & 2)
 #define HAS_READERS(lock) (lanes_word(lock, 0) >> 3)
@@ -232,32 +234,40 @@ INTERCEPT(pthread_join, (pthread_t thread, void **result), (thread, result),
 
 static __attribute__((noinline)) void lanes_contend(struct lanes_thread *self, uintptr_t mutex,
                                                     int owner) {
-  // An owner on its way into a condition wait is about to let go.
-  EACH_THREAD(t) if (t->tid == owner && t->state == BLOCKED && t->mutex == mutex) return;
-  lanes_block(self, BLOCKED, mutex, 0);
+  self->needs = lanes_bit(mutex);
+  // The owner may be about to let go, and past telling anyone.
+  EACH_THREAD(t) if (t->tid == owner && !(t->holds & lanes_bit(mutex))) return;
+  lanes_block(self, BLOCKED, mutex, lanes_bit(mutex));
 }
 
-static inline void lanes_lock(struct lanes_thread *self, pthread_mutex_t *mutex) {
+static inline void lanes_set_holds(struct lanes_thread *self, uint64_t holds) {
+  atomic_store_explicit(&self->holds, holds, memory_order_relaxed);
+}
+
+// `caller` is null where the lock is ours.
+static inline void lanes_lock(struct lanes_thread *self, pthread_mutex_t *mutex,
+                              const char *caller) {
   int owner = MUTEX_OWNER(mutex);
   if (owner && owner != self->tid) lanes_contend(self, lanes_key(mutex), owner);
-  self->last_mutex = lanes_key(mutex);
+  lanes_set_holds(self, self->holds | lanes_bit(lanes_key(mutex)));
+  bool visible = !caller || (caller >= __ehdr_start && caller < etext);
+  self->visible_mutex = visible ? lanes_key(mutex) : 0;
 }
 
 static inline void lanes_unlock(struct lanes_thread *self, pthread_mutex_t *mutex) {
-  self->last_mutex = 0;
-  lanes_wake(self, lanes_key(mutex), false);
+  if (MUTEX_DEPTH(mutex) > 1) return;
+  self->visible_mutex = 0;
+  lanes_set_holds(self, self->holds & ~lanes_bit(lanes_key(mutex)));
+  lanes_wake(lanes_key(mutex), true);
 }
 
-#define LOCK(mutex)                                                     \
-  POINT();                                                              \
-  lanes_lock(self, mutex);                                              \
-  const char *caller = __builtin_return_address(0);                     \
-  self->last_mutex_in_executable = caller >= __ehdr_start && caller < etext
+#define LOCK(mutex) lanes_lock(self, mutex, __builtin_return_address(0))
 
-INTERCEPT(pthread_mutex_lock, (pthread_mutex_t *mutex), (mutex), LOCK(mutex))
+INTERCEPT(pthread_mutex_lock, (pthread_mutex_t *mutex), (mutex), POINT(); LOCK(mutex))
 INTERCEPT(pthread_mutex_timedlock, (pthread_mutex_t *mutex, const struct timespec *until),
-          (mutex, until), LOCK(mutex))
-INTERCEPT(pthread_mutex_trylock, (pthread_mutex_t *mutex), (mutex), POINT())
+          (mutex, until), POINT(); LOCK(mutex))
+INTERCEPT(pthread_mutex_trylock, (pthread_mutex_t *mutex), (mutex),
+          POINT(); if (!MUTEX_OWNER(mutex)) LOCK(mutex))
 INTERCEPT(pthread_mutex_unlock, (pthread_mutex_t *mutex), (mutex),
           POINT_WHILE_LOCKED(); lanes_unlock(self, mutex);
           POINT_AFTER(REAL(pthread_mutex_unlock)(mutex)))
@@ -272,7 +282,7 @@ INTERCEPT(pthread_rwlock_wrlock, (pthread_rwlock_t *lock), (lock),
 INTERCEPT(pthread_rwlock_tryrdlock, (pthread_rwlock_t *lock), (lock), POINT())
 INTERCEPT(pthread_rwlock_trywrlock, (pthread_rwlock_t *lock), (lock), POINT())
 INTERCEPT(pthread_rwlock_unlock, (pthread_rwlock_t *lock), (lock),
-          POINT_WHILE_LOCKED(); lanes_wake(self, lanes_key(lock), true);
+          POINT_WHILE_LOCKED(); lanes_wake(lanes_key(lock), true);
           POINT_AFTER(REAL(pthread_rwlock_unlock)(lock)))
 
 // Condition variables.
@@ -280,23 +290,22 @@ INTERCEPT(pthread_rwlock_unlock, (pthread_rwlock_t *lock), (lock),
 // Returns whether the wait may be followed by lanes_wake_late. If TSan ignores the library that
 // locked the mutex, it would report our unlock, and only the executable is never ignored.
 static bool lanes_wait(struct lanes_thread *self, pthread_cond_t *cond, pthread_mutex_t *mutex) {
-  bool visible = self->last_mutex == lanes_key(mutex) && self->last_mutex_in_executable;
+  bool visible = self->visible_mutex == lanes_key(mutex);
   lanes_unlock(self, mutex);
-  lanes_block(self, BLOCKED, lanes_key(cond), lanes_key(mutex));
-  self->last_mutex = lanes_key(mutex);
-  self->last_mutex_in_executable = visible;
+  lanes_block(self, BLOCKED, lanes_key(cond), lanes_bit(lanes_key(mutex)));
   return visible || !TSAN;
 }
 
 // A waiter may be slow to get its mutex back, and then others get in first.
 static int lanes_wake_late(struct lanes_thread *self, pthread_mutex_t *mutex, int result,
                            const void *frame) {
-  self->state = RUNNING;
+  lanes_resume(self);
+  lanes_lock(self, mutex, NULL);
   if ((result && result != ETIMEDOUT) || !lanes_is_due(self, frame, AFTER)) return result;
   lanes_unlock(self, mutex);
   if (REAL(pthread_mutex_unlock)(mutex)) return result;
   lanes_take_turn(self);
-  lanes_lock(self, mutex);
+  lanes_lock(self, mutex, NULL);
   return REAL(pthread_mutex_lock)(mutex) ?: result;
 }
 
@@ -319,9 +328,9 @@ INTERCEPT_WAIT(pthread_cond_clockwait,
                (cond, mutex, clock, until))
 #endif
 INTERCEPT(pthread_cond_signal, (pthread_cond_t *cond), (cond),
-          POINT(); lanes_wake(self, lanes_key(cond), false))
+          POINT(); lanes_wake(lanes_key(cond), false))
 INTERCEPT(pthread_cond_broadcast, (pthread_cond_t *cond), (cond),
-          POINT(); lanes_wake(self, lanes_key(cond), true))
+          POINT(); lanes_wake(lanes_key(cond), true))
 
 // Semaphores and barriers.
 
@@ -331,11 +340,11 @@ INTERCEPT(sem_timedwait, (sem_t *semaphore, const struct timespec *until), (sema
           POINT(); BLOCK_IF(IS_EMPTY(semaphore), semaphore))
 INTERCEPT(sem_trywait, (sem_t *semaphore), (semaphore), POINT())
 INTERCEPT(sem_post, (sem_t *semaphore), (semaphore),
-          POINT(); lanes_wake(self, lanes_key(semaphore), false);
+          POINT(); lanes_wake(lanes_key(semaphore), false);
           POINT_AFTER(REAL(sem_post)(semaphore)))
 INTERCEPT(pthread_barrier_wait, (pthread_barrier_t *barrier), (barrier),
           POINT(); BLOCK_IF(!IS_LAST(barrier), barrier);
-          else lanes_wake(self, lanes_key(barrier), true);
+          else lanes_wake(lanes_key(barrier), true);
           POINT_AFTER(REAL(pthread_barrier_wait)(barrier)))
 
 EXPORT void lanes_perturb_atomic(const void *frame, int compares) {

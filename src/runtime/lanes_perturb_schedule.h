@@ -23,7 +23,11 @@ enum { MAX_THREADS = 256, SITES = 2048, BUCKETS = 256, CONTEXT_FRAMES = 4 };
 
 // In microseconds. Time with a thread parked is paid from a credit, which starts at
 // FIRST_CREDIT and earns a sixth of the time that passes.
-enum { FIRST_CREDIT = 6500, MAX_CREDIT = 20000, MIN_CREDIT = 400, EARN_DIVISOR = 6 };
+enum { FIRST_CREDIT = 6500, MAX_CREDIT = 15000, MIN_CREDIT = 400, EARN_DIVISOR = 6 };
+
+// A thread that wakes LATE shows that the machine is crowded. From then on, one that uses no CPU
+// may be waiting for it, and is given until STARVED.
+enum { LATE = 1000, STARVED = 8000 };
 
 enum lanes_state {
   FREE,
@@ -50,7 +54,8 @@ struct lanes_thread {
   _Alignas(64) atomic_int state;
   atomic_int tid;
   _Atomic uint64_t ticket;  // while BLOCKED, the place in the queue
-  _Atomic uintptr_t object, mutex, handle;
+  _Atomic uintptr_t object, handle;
+  _Atomic uint64_t holds, needs;  // mutexes, as lanes_bit gives them
 
   // The rest belongs to the thread itself.
   _Alignas(64) uint64_t id;  // from the order of creation, so the same in every run
@@ -58,8 +63,7 @@ struct lanes_thread {
   uintptr_t stack_low, stack_high;
   uint64_t site;
   uint32_t visit, *visits;
-  uintptr_t last_mutex;  // the one it locked last, until it unlocks it
-  bool last_mutex_in_executable;
+  uintptr_t visible_mutex;  // the last one locked, if the executable itself did that
   volatile bool inside;  // a signal handler must not park a thread twice
   void *(*start)(void *);
   void *argument;
@@ -78,7 +82,8 @@ static struct {
 static struct lanes_thread lanes_threads[MAX_THREADS];
 static atomic_int lanes_used, lanes_parked;
 static _Atomic uint64_t lanes_turns, lanes_arrivals;
-static _Atomic int64_t lanes_credit, lanes_settled;
+static _Atomic int64_t lanes_credit, lanes_settled, lanes_released;
+static atomic_bool lanes_crowded;
 static atomic_bool lanes_awaited[BUCKETS];  // spares most unlocks the search for waiters
 
 // Null in a thread that is not perturbed, and so in all of them without a seed.
@@ -99,15 +104,19 @@ static uintptr_t lanes_key(const volatile void *object) { return ~(uintptr_t)obj
 
 static atomic_bool *lanes_bucket(uintptr_t key) { return &lanes_awaited[key / 8 % BUCKETS]; }
 
+static uint64_t lanes_bit(uintptr_t key) { return 1ull << (key * 0x9e3779b97f4a7c15 >> 58); }
+
 static bool lanes_move(struct lanes_thread *t, int from, int to) {
   return atomic_compare_exchange_strong(&t->state, &from, to);
 }
 
-static int64_t lanes_now(void) {
-  struct timespec now;
-  syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+static int64_t lanes_clock(clockid_t clock) {
+  struct timespec now = {0, 0};
+  syscall(SYS_clock_gettime, clock, &now);
   return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
+
+static int64_t lanes_now(void) { return lanes_clock(CLOCK_MONOTONIC); }
 
 static bool lanes_make_plan(uint64_t seed) {
   static const enum lanes_strategy mix[] = {
@@ -144,7 +153,7 @@ static struct lanes_thread *lanes_new_thread(struct lanes_thread *parent) {
     // Where ranks add up, a late starter joins the others rather than catch up alone.
     if (parent && lanes_plan.strategy != HOLD_ONE && lanes_plan.strategy != BY_EVENT)
       t->rank = parent->rank;
-    t->children = t->steps = t->last_mutex = t->mutex = t->handle = 0;
+    t->children = t->steps = t->visible_mutex = t->holds = t->needs = t->handle = 0;
     t->inside = false;
     return t;
   }
@@ -157,18 +166,21 @@ static bool lanes_anyone(int state) {
 }
 
 static bool lanes_runs(const struct lanes_thread *thread, int state) {
-  if (state != JOINING) return state == RUNNING;
-  EACH_THREAD(t) if (t->state != FREE && t->handle == thread->object) return false;
-  return true;
+  if (state == JOINING) {
+    EACH_THREAD(t) if (t->state != FREE && t->handle == thread->object) return false;
+  } else if (state == RUNNING && thread->needs) {
+    // It was woken, but the mutex may have gone to another.
+    EACH_THREAD(t) if (t->state == PARKED && t->holds & thread->needs) return false;
+  }
+  return state == JOINING || state == RUNNING;
 }
 
 // Brings the credit up to date, and returns it.
 static int64_t lanes_settle(int64_t now) {
   int64_t passed = now - atomic_exchange(&lanes_settled, now);
-  int64_t cost = lanes_parked ? passed : 0;
-  // Waiting for a CPU is mostly the machine's doing. At full price, load would cut plans short.
-  if (cost > 500 && lanes_anyone(WAKING)) cost = 500 + (cost - 500) / 4;
-  int64_t credit = lanes_credit += passed / EARN_DIVISOR - cost;
+  // Waiting for a CPU is the machine's doing. At the full rate, load would cut plans short.
+  if (lanes_crowded || (passed > LATE && lanes_anyone(WAKING))) passed /= 3;
+  int64_t credit = lanes_credit += passed / EARN_DIVISOR - (lanes_parked ? passed : 0);
   return credit > MAX_CREDIT ? lanes_credit = MAX_CREDIT : credit;
 }
 
@@ -182,7 +194,7 @@ static void lanes_dispatch(void) {
     if (state == PARKED && (!next || t->ticket < next->ticket)) next = t;
   }
   if (!next) return;
-  lanes_settle(lanes_now());  // at full price, before anyone is WAKING
+  lanes_settle(lanes_released = lanes_now());  // at full price, before anyone is WAKING
   if (!lanes_move(next, PARKED, WAKING)) return;
   lanes_turns++;
   if (next == lanes_self) return;
@@ -207,21 +219,29 @@ static void lanes_park(struct lanes_thread *self, uint64_t ticket, int weight, b
   self->state = PARKED;
   lanes_dispatch();
   uint64_t turn = lanes_turns;
-  for (int64_t deadline = now + patience; self->state == PARKED;) {
+  int64_t cpu = self->state == PARKED ? lanes_clock(CLOCK_PROCESS_CPUTIME_ID) : 0;
+  for (int64_t since = now, deadline = now + patience; self->state == PARKED;) {
     struct timespec left = {0, (deadline - now) * 1000};
     syscall(SYS_futex, &self->state, FUTEX_WAIT_PRIVATE, PARKED, &left);
-    credit = lanes_settle(now = lanes_now());
+    now = lanes_now();
+    int64_t due = self->state == PARKED ? deadline : lanes_released;
+    if (now - due > LATE) lanes_crowded = true;
+    credit = lanes_settle(now);
     if (self->state != PARKED || now < deadline) continue;
     if (credit < MIN_CREDIT || lanes_plan.strategy == SLEEP) break;
-    if (turn == lanes_turns && !lanes_anyone(WAKING)) {
+    if (turn != lanes_turns || lanes_anyone(WAKING)) {
+      turn = lanes_turns;
+      since = now;
+      cpu = lanes_clock(CLOCK_PROCESS_CPUTIME_ID);
+    } else if (!lanes_crowded || now - since > patience + STARVED ||
+               lanes_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu > patience) {
       // Whoever kept us waiting sleeps, reads or computes. Stop counting on it until it is back.
       EACH_THREAD(t) {
         int state = t->state;
-        if (lanes_runs(t, state)) lanes_move(t, state, BLOCKED);
+        if (lanes_runs(t, state) && lanes_move(t, state, BLOCKED)) t->object = 0;
       }
       break;
     }
-    turn = lanes_turns;
     deadline = now + (patience < credit ? patience : credit);
   }
   self->state = RUNNING;
@@ -290,11 +310,16 @@ static inline uint64_t lanes_site(const struct lanes_thread *self, const uintptr
   return site;
 }
 
+static void lanes_resume(struct lanes_thread *self) {
+  self->needs = 0;
+  self->state = RUNNING;
+}
+
 // Counts a visit, and says whether to park.
 static inline __attribute__((always_inline)) bool lanes_is_due(
     struct lanes_thread *self, const void *frame, enum lanes_kind kind) {
   if (self->inside) return false;
-  if (atomic_load_explicit(&self->state, memory_order_relaxed) != RUNNING) self->state = RUNNING;
+  if (self->state != RUNNING || self->needs) lanes_resume(self);
   uint64_t site = (frame ? lanes_site(self, frame) : 0) | (uint64_t)kind << 60;
   uint32_t hash = site * (lanes_plan.seed | 1) >> 32;
   uint32_t visit = self->visits[hash / (0x100000000 / SITES)]++;
@@ -315,41 +340,32 @@ static __attribute__((noinline)) void lanes_point(struct lanes_thread *self, con
 }
 
 // The thread is about to block on `object`, so another may have its turn.
-static void lanes_block(struct lanes_thread *self, int state, uintptr_t object, uintptr_t mutex) {
+static void lanes_block(struct lanes_thread *self, int state, uintptr_t object, uint64_t needs) {
   if (self->inside) return;
   self->object = object;
-  self->mutex = mutex;
+  self->needs = needs;
   self->ticket = lanes_arrivals++;
   self->state = state;
   *lanes_bucket(object) = true;
   lanes_dispatch();
 }
 
-static __attribute__((noinline)) void lanes_wake_waiters(struct lanes_thread *self,
-                                                         uintptr_t object, bool all) {
-  struct lanes_thread *first;
-  do {
-    first = NULL;
-    *lanes_bucket(object) = false;
-    EACH_THREAD(t) {
-      if (t->state != BLOCKED || lanes_bucket(t->object) != lanes_bucket(object)) continue;
-      *lanes_bucket(object) = true;
-      if (t->object == object && (!first || t->ticket < first->ticket)) first = t;
+static __attribute__((noinline)) void lanes_wake_waiters(uintptr_t object, bool all) {
+  struct lanes_thread *first = NULL;
+  *lanes_bucket(object) = false;
+  EACH_THREAD(t) {
+    if (t->state != BLOCKED || lanes_bucket(t->object) != lanes_bucket(object)) continue;
+    if (t->object == object && all) {
+      lanes_move(t, BLOCKED, RUNNING);
+      continue;
     }
-    if (!first) return;
-    if (first->mutex && first->mutex == self->last_mutex) {
-      // Signalled under the lock: it goes on to wait for that.
-      first->object = first->mutex;
-      *lanes_bucket(first->mutex) = true;
-    } else {
-      first->object = 0;
-      lanes_move(first, BLOCKED, RUNNING);
-    }
-  } while (all);
+    *lanes_bucket(object) = true;
+    if (t->object == object && (!first || t->ticket < first->ticket)) first = t;
+  }
+  if (first) lanes_move(first, BLOCKED, RUNNING);
 }
 
 // The thread is about to wake the longest waiter on `object`, or all of them.
-static inline void lanes_wake(struct lanes_thread *self, uintptr_t object, bool all) {
-  if (atomic_load_explicit(lanes_bucket(object), memory_order_relaxed))
-    lanes_wake_waiters(self, object, all);
+static inline void lanes_wake(uintptr_t object, bool all) {
+  if (*lanes_bucket(object)) lanes_wake_waiters(object, all);
 }

@@ -89,3 +89,27 @@ fn wrap_atomics() -> String {
     }
     arg
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // A symbol wrapped on one side only fails every link of a thread lane.
+    #[test]
+    fn the_linker_wraps_the_atomics_that_the_header_defines() {
+        let header = include_str!("lanes_perturb_atomics.h");
+        let operations: Vec<_> = header
+            .split("atomic##bits##_")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .collect();
+        assert_eq!(operations, ATOMIC_OPERATIONS);
+
+        let bits: Vec<u32> = header
+            .lines()
+            .filter_map(|line| line.strip_prefix("ATOMICS("))
+            .filter_map(|rest| rest.split(',').next()?.parse().ok())
+            .collect();
+        assert_eq!(bits, ATOMIC_BITS);
+    }
+}
