@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use super::request::DriverName;
-use super::{memo, search};
+use super::{conda, installer, memo, search};
 use crate::model::{Family, Problem, Sanitizer, Version};
 use crate::process::Spec;
 
@@ -64,7 +64,7 @@ impl Compiler {
         let answer = memo::ask(&spec, basis.as_deref(), read).await;
         let ((family, version), text) = answer.map_err(|output| {
             Problem::new(format!("{} is not a working gcc or clang", path.display()))
-                .detail(super::installer::tail(&output))
+                .detail(installer::tail(&output))
                 .cure("repair it, or choose another with --toolchain")
         })?;
         let home = text
@@ -123,13 +123,20 @@ impl Compiler {
         None
     }
 
+    /// A program beside it, or else on the `PATH` that it runs with.
+    pub fn companion(&self, name: &str) -> Option<PathBuf> {
+        let path = self.env.get("PATH").map(Into::into).or(env::var_os("PATH"));
+        search::program(self.home.join(name)).or_else(|| which::which_in(name, path, "/").ok())
+    }
+
+    /// The one of the same version, or the one that was installed with it from conda-forge.
     pub async fn symbolizer(&self) -> Option<(PathBuf, Version)> {
-        let name = "llvm-symbolizer";
-        let versioned = format!("{name}-{}", self.version.major());
-        let places = [self.home.join(name), versioned.into(), name.into()];
-        for path in places.iter().filter_map(search::program) {
+        let (name, major) = ("llvm-symbolizer", self.version.major());
+        let is_ours = |path: &Path| conda::folder().is_some_and(|it| path.starts_with(it));
+        let names = [name.to_owned(), format!("{name}-{major}")];
+        for path in names.iter().filter_map(|name| self.companion(name)) {
             match search::version(&path, name).await {
-                Ok(version) if version.major() == self.version.major() => {
+                Ok(version) if version.major() == major || is_ours(&path) => {
                     return Some((path, version));
                 }
                 _ => {}

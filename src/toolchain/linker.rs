@@ -53,9 +53,9 @@ struct Trial<'a> {
 impl Trial<'_> {
     /// What a verdict on this linker depends on. `None` if it is not installed.
     fn key(&self, name: &str, question: &str) -> Option<String> {
-        let file = format!("ld.{name}");
-        let places = [self.compiler.home.join(&file), file.into(), name.into()];
-        let stamp = memo::stamp(&places.iter().find_map(search::program)?);
+        let file = self.compiler.companion(&format!("ld.{name}"));
+        let stamp =
+            memo::stamp(&file.or_else(|| search::program(name).filter(|_| name.contains('/')))?);
         let (basis, command) = (&self.compiler.basis, self.compiler.command());
         Some(format!(
             "{question} {stamp} {basis} {command:?} {:?}",

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::compiler::{Compiler, Env};
+use super::needs::Environment;
 use super::request::{Release, Request};
 use super::{conda, memo, search};
 use crate::model::{Family, Problem};
@@ -100,7 +101,10 @@ pub async fn from_conda(release: Release) -> Result<Option<Compiler>, Problem> {
     };
     // CMake looks on PATH for the `gcc-ar` or `llvm-ar` that understands this compiler's objects.
     let mut env = Env::new();
-    conda::prepend(&mut env, "PATH", &prefix.join("bin"));
+    let tools = conda::installed(&Environment::of_llvm_tools(release).name);
+    for prefix in tools.iter().chain([&prefix]) {
+        conda::prepend(&mut env, "PATH", &prefix.join("bin"));
+    }
     activated(&prefix.join("bin").join(release.family().to_string()), &env).await
 }
 

@@ -4,6 +4,7 @@ mod compiler;
 mod conda;
 mod distro;
 mod installer;
+mod kit;
 mod linker;
 mod locate;
 mod machine;
@@ -75,10 +76,13 @@ pub async fn inspect(
         checks = survey.checks;
         let (required, optional): (Vec<_>, Vec<_>) =
             survey.missing.into_iter().partition(|gap| gap.required);
-        checks.extend(optional.iter().map(|gap| Check {
-            subject: gap.need.subject(),
-            outcome: Outcome::Warning(gap.advice()),
-        }));
+        for gap in optional {
+            let (subject, outcome) = (gap.need.subject(), Outcome::Warning(gap.advice()));
+            // ccache stands in for sccache.
+            if !checks.iter().any(|check| check.subject == subject) {
+                checks.push(Check { subject, outcome });
+            }
+        }
         match survey.toolchain {
             Some(toolchain) if required.is_empty() => Ok(toolchain),
             _ if install => Err(provision::still_missing(&required).into()),

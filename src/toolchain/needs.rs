@@ -62,6 +62,24 @@ pub struct Environment {
 }
 
 impl Environment {
+    fn new(name: String, packages: &[&str], pin: &str) -> Self {
+        let packages = packages.iter().map(|name| format!("{name}{pin}")).collect();
+        Self { name, packages }
+    }
+
+    /// The symbolizer and lld of a clang's version, or else the last before it: a channel can
+    /// have a clang and lack its tools.
+    pub fn of_llvm_tools(clang: Release) -> Self {
+        let pin = clang
+            .major()
+            .map(|major| format!("<{}", major.saturating_add(1)));
+        Self::new(
+            format!("{clang}-tools"),
+            &["llvm-tools", "lld"],
+            &pin.unwrap_or_default(),
+        )
+    }
+
     pub fn of_lane(packages: &[String]) -> Self {
         let mut packages = packages.to_vec();
         packages.sort();
@@ -109,7 +127,7 @@ impl Need {
         }
     }
 
-    /// Empty where apt has no such thing, as for the two below.
+    /// Empty where apt has no such thing.
     pub fn apt(&self) -> Vec<String> {
         let versioned = |stem: &str, release: &Release| match release.major() {
             Some(major) => format!("{stem}-{major}"),
@@ -162,29 +180,31 @@ impl Need {
         }]
     }
 
-    pub fn conda(&self) -> Option<Environment> {
-        let (name, packages): (String, &[&str]) = match self {
-            Self::Part(_, Release::Toolset(_)) | Self::Mold | Self::Lld(_) => return None,
-            Self::Part(_, release) => match release.family() {
-                Family::Gcc => (release.to_string(), &["gcc", "gxx"]),
-                Family::Clang => (
-                    release.to_string(),
-                    &["clang", "clangxx", "compiler-rt", "llvm-tools", "lld"],
-                ),
-            },
-            Self::CMake => ("cmake".into(), &["cmake"]),
-            Self::Ninja => ("ninja".into(), &["ninja"]),
-            Self::Sccache => ("sccache".into(), &["sccache"]),
-            Self::Packages(Packages { conda, .. }) => {
-                return (!conda.is_empty()).then(|| Environment::of_lane(conda));
+    /// In the order in which to make them.
+    pub fn conda(&self) -> Vec<Environment> {
+        match self {
+            Self::Part(_, Release::Toolset(_)) | Self::Mold | Self::Lld(_) => Vec::new(),
+            Self::Part(_, release) => {
+                let pin = release
+                    .major()
+                    .map(|major| format!("={major}"))
+                    .unwrap_or_default();
+                let compiler = |names| Environment::new(release.to_string(), names, &pin);
+                match release.family() {
+                    Family::Gcc => vec![compiler(&["gcc", "gxx"])],
+                    Family::Clang => vec![
+                        Environment::of_llvm_tools(*release),
+                        compiler(&["clang", "clangxx", "compiler-rt"]),
+                    ],
+                }
             }
-        };
-        let pin = match self {
-            Self::Part(_, Release::Plain(_, Some(major))) => format!("={major}"),
-            _ => String::new(),
-        };
-        let packages = packages.iter().map(|name| format!("{name}{pin}")).collect();
-        Some(Environment { name, packages })
+            Self::CMake | Self::Ninja | Self::Sccache => {
+                let name = self.title().to_lowercase();
+                vec![Environment::new(name.clone(), &[&name], "")]
+            }
+            Self::Packages(Packages { conda, .. }) if conda.is_empty() => Vec::new(),
+            Self::Packages(Packages { conda, .. }) => vec![Environment::of_lane(conda)],
+        }
     }
 }
 

@@ -38,8 +38,10 @@ impl Backends {
         Some((distro, distro.names(&gap.need))).filter(|(_, names)| !names.is_empty())
     }
 
-    fn environment(&self, gap: &Gap) -> Option<Environment> {
-        gap.need.conda().filter(|_| self.conda && gap.conda)
+    fn environments(&self, gap: &Gap) -> Vec<Environment> {
+        let mut all = gap.need.conda();
+        all.retain(|it| self.conda && gap.conda && conda::installed(&it.name).is_none());
+        all
     }
 }
 
@@ -74,9 +76,9 @@ impl Order {
                     continue;
                 }
             }
-            match backends.environment(&group[0]) {
-                Some(environment) => order.environments.push(environment),
-                None => order.stranded.extend_from_slice(group),
+            match backends.environments(&group[0]) {
+                none if none.is_empty() => order.stranded.extend_from_slice(group),
+                environments => order.environments.extend(environments),
             }
         }
         order
