@@ -83,8 +83,8 @@ static __attribute__((noinline, cold)) void *lanes_find(void **real, void (*inte
   return *real = next;
 }
 
-#define REAL(name)                             \
-  ((__typeof__(&name))(lanes_real_##name ?: lanes_find(&lanes_real_##name, __interceptor_##name, #name)))
+#define FIND(name) lanes_find(&lanes_real_##name, __interceptor_##name, #name)
+#define REAL(name) ((__typeof__(&name))(lanes_real_##name ?: FIND(name)))
 
 static void lanes_read_seed(void) {
   const char *digit = getenv("LANES_SEED");

@@ -19,7 +19,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 256, SITES = 2048, BUCKETS = 256, CONTEXT_FRAMES = 4 };
+enum { MAX_THREADS = 256, SITES = 2048, BUCKETS = 256, CONTEXT_FRAMES = 4, LONG_LOOP = 256 };
 
 // In microseconds. Time with a thread parked is paid from a credit, which starts at
 // FIRST_CREDIT and earns a sixth of the time that passes.
@@ -64,6 +64,7 @@ struct lanes_thread {
   uint64_t site;
   uint32_t visit, *visits;
   uintptr_t visible_mutex;  // the last one locked, if the executable itself did that
+  bool looped;
   volatile bool inside;  // a signal handler must not park a thread twice
   void *(*start)(void *);
   void *argument;
@@ -154,7 +155,7 @@ static struct lanes_thread *lanes_new_thread(struct lanes_thread *parent) {
     if (parent && lanes_plan.strategy != HOLD_ONE && lanes_plan.strategy != BY_EVENT)
       t->rank = parent->rank;
     t->children = t->steps = t->visible_mutex = t->holds = t->needs = t->handle = 0;
-    t->inside = false;
+    t->inside = t->looped = false;
     return t;
   }
   return NULL;
@@ -271,7 +272,8 @@ static uint64_t lanes_draw(struct lanes_thread *self, uint64_t event, uint64_t p
       // A hot site may be a spin that waits for the held thread, so it goes behind that one.
       return self->rank = cold ? far - ++lanes_arrivals : far + ++lanes_arrivals;
     case BY_SITE:
-      return self->rank += cold && !starting && place % lanes_rarity(self) == 0 ? step << 12 : nudge;
+      if (cold && !starting && place % lanes_rarity(self) == 0) self->rank += step << 12;
+      return self->rank += nudge;
     default:
       return starting ? self->rank : chance;
   }
@@ -285,9 +287,15 @@ static __attribute__((noinline)) void lanes_take_turn(struct lanes_thread *self)
   bool sparse = lanes_plan.strategy == FEW_SITES || lanes_plan.strategy == SLEEP;
   if (sparse && (cold ? place : event) % lanes_rarity(self)) return;
 
+  // Taking turns in a long loop spends the credit that the code after it needs.
+  if (self->visit >= LONG_LOOP) self->looped = true;
+  if (self->visit >= LONG_LOOP && !sparse) return;
+
   // Where every point parks, most must give up early, to leave credit for a few long holds.
   int weight = (event >> 16) % 256;
   weight = sparse ? 128 + weight / 2 : weight * weight / 256;
+  if (self->looped && cold) weight = 256;  // the others may still be in their loops
+  if (!sparse && !cold) weight = 0;
   int saved = errno;
   self->inside = true;
   lanes_park(self, lanes_draw(self, event, place, cold), weight, cold);
