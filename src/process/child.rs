@@ -105,6 +105,11 @@ impl Stream {
     }
 }
 
+/// The legacy layout upsets the sanitizers just as a very random one does.
+fn fixed(persona: Persona) -> Persona {
+    (persona | Persona::ADDR_NO_RANDOMIZE) - Persona::ADDR_COMPAT_LAYOUT
+}
+
 impl Spec {
     pub(super) fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
@@ -118,6 +123,9 @@ impl Spec {
         if let Some(cwd) = &self.cwd {
             command.current_dir(cwd);
         }
+        if let Some(network) = &self.network {
+            network.enter(&mut command);
+        }
         command
     }
 
@@ -127,7 +135,7 @@ impl Spec {
         let old_tag = self.tag.map(tree::set_own_tag).transpose()?;
         let old_persona = self
             .fixed_addresses
-            .then(|| personality::set(personality::get()? | Persona::ADDR_NO_RANDOMIZE))
+            .then(|| personality::set(fixed(personality::get()?)))
             .transpose();
         let started = match old_persona {
             Ok(_) => start(),
@@ -161,13 +169,21 @@ impl Child {
             .stdin(Stdio::null())
             .stdout(out)
             .stderr(err);
-        let pid = Pid::from_raw(spec.inherited(|| command.spawn())?.id() as i32);
-        Ok(Self {
+        Ok(Self::adopt(spec.inherited(|| command.spawn())?, spec.tag))
+    }
+
+    pub(super) fn adopt(child: std::process::Child, tag: Option<u64>) -> Self {
+        let pid = Pid::from_raw(child.id() as i32);
+        Self {
             pid,
-            tag: spec.tag,
+            tag,
             exit: supervisor::expect_exit(pid),
             ended: None,
-        })
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.ended.is_none() && supervisor::is_spawned(self.pid)
     }
 
     pub async fn wait(&mut self) -> (Ending, Usage) {
@@ -180,7 +196,7 @@ impl Child {
     /// The child, if it lives, and every descendant that can be told to be its own.
     pub fn processes(&self) -> Vec<Pid> {
         let mut pids = self.tag.map(tree::orphans).unwrap_or_default();
-        if supervisor::is_spawned(self.pid) && self.ended.is_none() {
+        if self.is_running() {
             pids.splice(..0, tree::with_descendants(vec![self.pid]));
         }
         pids
@@ -188,8 +204,7 @@ impl Child {
 
     /// Ends the whole tree. `first` goes ahead of SIGKILL, which waits for at most `grace`.
     pub async fn end(&mut self, first: Signal, grace: Duration) -> Usage {
-        let before = self.processes();
-        tree::signal(&before, first);
+        tree::signal(&self.processes(), first);
         let _ = tokio::time::timeout(grace, self.wait()).await;
         tree::signal(&self.processes(), Signal::SIGKILL);
         let _ = killpg(self.pid, Signal::SIGKILL);

@@ -4,6 +4,9 @@
 
 mod capped;
 mod child;
+mod lines;
+pub mod machine;
+mod network;
 mod run;
 mod spec;
 mod supervisor;
@@ -11,6 +14,8 @@ pub mod tree;
 
 pub use capped::Capped;
 pub use child::{Child, Ending, Stream, Usage};
+pub use lines::Lines;
+pub use network::Network;
 pub use run::{Output, output, run};
 pub use spec::{Spec, shell_words};
 pub use supervisor::{interrupted, interruption, supervise};

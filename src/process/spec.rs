@@ -15,6 +15,7 @@ pub struct Spec {
     pub fixed_addresses: bool,
     /// A number that every descendant carries. See [`super::tree::tag_of`].
     pub tag: Option<u64>,
+    pub network: Option<super::Network>,
 }
 
 impl Spec {

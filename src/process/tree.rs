@@ -102,6 +102,8 @@ pub struct ThreadTimes {
     pub running: Duration,
     /// Ready to run, but without a core.
     pub waiting: Duration,
+    /// Whether it wants a core at this moment.
+    pub is_runnable: bool,
 }
 
 pub fn thread_times(pid: Pid, thread: Pid) -> Option<ThreadTimes> {
@@ -109,6 +111,7 @@ pub fn thread_times(pid: Pid, thread: Pid) -> Option<ThreadTimes> {
         [running, waiting, ..] => Some(ThreadTimes {
             running: Duration::from_nanos(running),
             waiting: Duration::from_nanos(waiting),
+            is_runnable: thread_state(pid, thread) == Some('R'),
         }),
         _ => None,
     }
@@ -117,4 +120,25 @@ pub fn thread_times(pid: Pid, thread: Pid) -> Option<ThreadTimes> {
 pub fn resident_bytes(pid: Pid) -> u64 {
     let pages = numbers(format!("/proc/{pid}/statm"));
     pages.get(1).map_or(0, |pages| pages * procfs::page_size())
+}
+
+/// As [`resident_bytes`], but slower, and a page that processes share counts once.
+pub fn proportional_bytes(pid: Pid) -> u64 {
+    let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
+    super::machine::field(&rollup, "Pss:").map_or_else(|| resident_bytes(pid), |kib| kib * 1024)
+}
+
+fn thread_state(pid: Pid, thread: Pid) -> Option<char> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/task/{thread}/stat")).ok()?;
+    stat.rsplit_once(") ")?.1.chars().next()
+}
+
+/// A thread's name, its state and the kernel function in which it sleeps.
+pub fn describe(pid: Pid, thread: Pid) -> String {
+    let read = |file| fs::read_to_string(format!("/proc/{pid}/task/{thread}/{file}"));
+    let [name, place] = ["comm", "wchan"].map(|file| read(file).unwrap_or_default());
+    match thread_state(pid, thread) {
+        Some('R') => format!("{} ({thread}) is running", name.trim()),
+        _ => format!("{} ({thread}) waits in {place}", name.trim()),
+    }
 }
