@@ -5,9 +5,11 @@ mod facts;
 mod finding;
 mod problem;
 mod results;
+mod stages;
 
 pub use event::*;
 pub use facts::*;
 pub use finding::*;
 pub use problem::*;
 pub use results::*;
+pub use stages::*;

@@ -44,6 +44,10 @@ impl Baseline {
         })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub fn get(&self, id: &str) -> Option<&KnownFinding> {
         self.entries.get(id)
     }

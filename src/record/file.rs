@@ -50,7 +50,19 @@ pub fn open_output(out: &Path) -> Result<PathBuf, Problem> {
 
 /// A file that is not there is fine.
 pub fn remove_file(path: &Path) -> Result<(), Problem> {
-    match fs::remove_file(path) {
+    removed(path, fs::remove_file(path))
+}
+
+/// As [`remove_file`], for a folder too, with all that it holds.
+pub fn remove_all(path: &Path) -> Result<(), Problem> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => removed(path, fs::remove_dir_all(path)),
+        _ => remove_file(path),
+    }
+}
+
+fn removed(path: &Path, outcome: io::Result<()>) -> Result<(), Problem> {
+    match outcome {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             Err(Problem::io("remove", path, error))
         }

@@ -1,0 +1,240 @@
+//! Every file and command of a lane's build, as plain data.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::flags::{self, Links};
+use crate::matrix::Lane;
+use crate::model::{Family, Sanitizer};
+use crate::process::Spec;
+use crate::runtime::perturb::{self, Target};
+use crate::runtime::{CANARY, CAPTURE, LIBRARY_CANARY};
+use crate::toolchain::Toolchain;
+
+/// The folder of a build tree that holds the wrappers and the runtime objects.
+pub const KIT: &str = "_lanes";
+
+/// How instrumented programs must be started in configure and build.
+#[derive(Clone, Debug, Default)]
+pub struct Environment {
+    pub variables: BTreeMap<OsString, Option<OsString>>,
+    pub fixed_addresses: bool,
+    pub tag: Option<u64>,
+}
+
+pub struct Recipe<'a> {
+    pub lane: &'a Lane,
+    pub tools: &'a Toolchain,
+    pub root: &'a Path,
+    /// The CMake build tree.
+    pub folder: &'a Path,
+}
+
+impl Recipe<'_> {
+    pub fn kit(&self) -> PathBuf {
+        self.folder.join(KIT)
+    }
+
+    pub fn source(&self) -> &Path {
+        self.lane.build.source.as_deref().unwrap_or(self.root)
+    }
+
+    fn in_kit(&self, name: &str) -> String {
+        self.kit().join(name).to_string_lossy().into_owned()
+    }
+
+    /// Each language with its real compiler.
+    fn compilers(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        let cxx = self.tools.cxx.as_deref().map(|cxx| ("CXX", cxx));
+        std::iter::once(("C", self.tools.cc.as_path())).chain(cxx)
+    }
+
+    /// It keeps the compiler's name, which CMake and projects go by.
+    pub fn wrapper(&self, language: &str) -> Option<PathBuf> {
+        let (_, compiler) = self.compilers().find(|(each, _)| *each == language)?;
+        let folder = self.kit().join(language.to_lowercase());
+        Some(folder.join(compiler.file_name()?))
+    }
+
+    pub fn preloaded_capture(&self) -> PathBuf {
+        self.kit().join("capture.so")
+    }
+
+    fn has(&self, sanitizer: Sanitizer) -> bool {
+        self.lane.sanitizers.contains(&sanitizer)
+    }
+
+    fn links(&self) -> Links {
+        let (family, tsan) = (self.tools.family, self.has(Sanitizer::Thread));
+        let mut executable = vec![self.in_kit("capture.o"), self.in_kit("perturb.o")];
+        executable.extend(perturb::link_args(Target::Executable, tsan, family));
+        let mut library = vec![self.in_kit("perturb_shared.o")];
+        library.extend(perturb::link_args(Target::SharedLibrary, tsan, family));
+        if family == Family::Clang {
+            executable.push("-Wl,--allow-multiple-definition".into());
+            // clang leaves the runtime to the executable, which `--no-undefined` forbids.
+            library.push("-Wl,-z,undefs".into());
+            // A C program may load a C++ library, whose checks need the runtime's C++ part.
+            if let Some(cxx) = self.tools.cxx_library.as_ref()
+                && self.has(Sanitizer::Undefined)
+            {
+                executable.push("-fsanitize-link-c++-runtime".into());
+                executable.push(cxx.to_string_lossy().into_owned());
+            }
+        }
+        Links {
+            executable,
+            library,
+        }
+    }
+
+    /// The kit's files with their text. A script starts with `#!`.
+    pub fn files(&self) -> Vec<(PathBuf, String)> {
+        let sources = [CAPTURE, CANARY, LIBRARY_CANARY];
+        let mut files: Vec<_> = sources
+            .iter()
+            .chain(perturb::SOURCES)
+            .map(|(name, text)| (self.kit().join(name), text.to_string()))
+            .collect();
+        files.push((self.kit().join("pin.cmake"), self.pin()));
+        let links = self.links();
+        files.extend(self.compilers().filter_map(|(language, compiler)| {
+            let script = flags::wrapper(compiler, self.lane, self.tools, &links);
+            Some((self.wrapper(language)?, script))
+        }));
+        files
+    }
+
+    /// Holds the wrappers in place against a project or toolchain file that sets a compiler.
+    fn pin(&self) -> String {
+        let mut text = String::from("include_guard(GLOBAL)\n");
+        for (language, _) in self.compilers() {
+            let wrapper = self.wrapper(language).unwrap_or_default();
+            let set = format!(
+                "set(CMAKE_{language}_COMPILER [==[{}]==]",
+                wrapper.display()
+            );
+            text += &format!(
+                "function(_lanes_pin_{language} variable access)
+  if(access MATCHES \"MODIFIED|REMOVED\")
+    {set} PARENT_SCOPE)
+  endif()
+endfunction()
+{set})
+variable_watch(CMAKE_{language}_COMPILER _lanes_pin_{language})
+cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPATH \"\" FORCE)
+",
+                wrapper.display()
+            );
+        }
+        text
+    }
+
+    /// Compiles the runtime objects, which are not instrumented.
+    pub fn kit_commands(&self) -> Vec<Spec> {
+        let (family, tsan) = (self.tools.family, self.has(Sanitizer::Thread));
+        let machine = self.lane.build.flags.iter().filter(|flag| {
+            ["-m32", "-m64", "--target=", "--sysroot="]
+                .iter()
+                .any(|start| flag.starts_with(start))
+        });
+        let cc = Spec::new(&self.tools.cc)
+            .args(self.tools.flags.iter().chain(machine))
+            .args([
+                "-O2",
+                "-fPIC",
+                "-w",
+                "-fno-sanitize=all",
+                "-U_FORTIFY_SOURCE",
+            ])
+            .envs(&self.tools.env)
+            .cwd(self.kit());
+        let capture = cc.clone().args(["-ffreestanding", "-c", CAPTURE.0]);
+        let perturb = |target, object| {
+            let args = perturb::compile_args(target, tsan, family);
+            let cc = cc.clone().args(args);
+            cc.args(["-c", "lanes_perturb.c", "-o", object])
+        };
+        vec![
+            perturb(Target::Executable, "perturb.o"),
+            perturb(Target::SharedLibrary, "perturb_shared.o"),
+            capture.args(["-o", "capture.o"]),
+            cc.clone()
+                .args(["-shared", "capture.o", "-o", "capture.so"]),
+        ]
+    }
+
+    /// Any tool that works on the build tree.
+    pub fn tool(&self, program: &Path, environment: &Environment) -> Spec {
+        let mut spec = Spec::new(program).envs(&self.tools.env).cwd(self.source());
+        // An ExternalProject finds its compilers here.
+        for (language, variable) in [("C", "CC"), ("CXX", "CXX")] {
+            spec = spec.env_remove(format!("CMAKE_{language}_COMPILER_LAUNCHER"));
+            if let Some(wrapper) = self.wrapper(language) {
+                spec = spec.env(variable, wrapper);
+            }
+        }
+        spec.env.extend(environment.variables.clone());
+        spec.fixed_addresses = environment.fixed_addresses;
+        spec.tag = environment.tag;
+        spec
+    }
+
+    pub fn configure(&self, environment: &Environment) -> Spec {
+        let build = &self.lane.build;
+        let mut defines = vec![
+            format!("CMAKE_MAKE_PROGRAM={}", self.tools.ninja.display()),
+            format!("CMAKE_PROJECT_INCLUDE_BEFORE={}", self.in_kit("pin.cmake")),
+            "CMAKE_EXPORT_COMPILE_COMMANDS=ON".into(),
+        ];
+        for (language, _) in self.compilers() {
+            let wrapper = self.wrapper(language).unwrap_or_default();
+            defines.push(format!("CMAKE_{language}_COMPILER={}", wrapper.display()));
+        }
+        match flags::build_type(self.lane) {
+            Some(kind) => defines.push(format!("CMAKE_BUILD_TYPE={kind}")),
+            None => {
+                if build.preset.is_none() {
+                    defines.push("CMAKE_BUILD_TYPE=Debug".into());
+                }
+                // Keeps assertions on where the project or its preset insists on another type.
+                for kind in ["RELEASE", "RELWITHDEBINFO", "MINSIZEREL"] {
+                    let languages = self.compilers().map(|(language, _)| language);
+                    defines.extend(languages.map(|each| format!("CMAKE_{each}_FLAGS_{kind}=-g")));
+                }
+            }
+        }
+        defines.extend(
+            build
+                .defines
+                .iter()
+                .map(|(key, value)| format!("{key}={value}")),
+        );
+        self.tool(&self.tools.cmake, environment)
+            .args(build.preset.iter().map(|name| format!("--preset={name}")))
+            .arg("-S")
+            .arg(self.source())
+            .arg("-B")
+            .arg(self.folder)
+            .args(["-G", "Ninja", "--no-warn-unused-cli"])
+            .args(defines.iter().map(|define| format!("-D{define}")))
+    }
+
+    pub fn ninja(&self, environment: &Environment) -> Spec {
+        self.tool(&self.tools.ninja, environment).cwd(self.folder)
+    }
+
+    /// One command for each target, in order.
+    pub fn compile(&self, environment: &Environment) -> Vec<Spec> {
+        let jobs = self.lane.build.jobs.map(|jobs| format!("-j{jobs}"));
+        let ninja = self.ninja(environment).args(["-k", "0"]).args(jobs);
+        if self.lane.build.targets.is_empty() {
+            return vec![ninja];
+        }
+        let targets = self.lane.build.targets.iter();
+        targets
+            .map(|target| ninja.clone().args(["--", target]))
+            .collect()
+    }
+}
