@@ -1,0 +1,193 @@
+//! Everything that goes through ctest: listing the tests, and the runner that lets it start them.
+
+mod hooks;
+mod round;
+pub mod shim;
+mod verbose;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::bench::Bench;
+use super::listing::{self, Test};
+use super::pass::{Observer, Pass, Stop};
+use super::{cmake_regex, graph};
+use crate::build::Recipe;
+use crate::model::{Failure, Problem};
+use crate::process::{self, Spec};
+use hooks::Scripts;
+use round::Round;
+
+/// ctest on the lane's build tree. `base` has the lane's environment.
+pub fn command(recipe: &Recipe, base: &Spec) -> Spec {
+    let cache = std::fs::read_to_string(recipe.folder.join("CMakeCache.txt")).unwrap_or_default();
+    let mut types = cache
+        .lines()
+        .filter(|line| line.starts_with("CMAKE_BUILD_TYPE:"));
+    let kind = types
+        .next()
+        .and_then(|line| line.split_once('='))
+        .map(|(_, kind)| kind);
+    let mut ctest = base.clone().cwd(recipe.folder);
+    ctest.program = recipe.tools.ctest.clone();
+    for name in [
+        "CTEST_OUTPUT_ON_FAILURE",
+        "CTEST_PROGRESS_OUTPUT",
+        "CTEST_NO_TESTS_ACTION",
+        "CLICOLOR_FORCE",
+    ] {
+        ctest = ctest.env_remove(name);
+    }
+    // Without it, tests that name their configurations are not listed.
+    ctest.args(
+        kind.filter(|kind| !kind.is_empty())
+            .into_iter()
+            .flat_map(|kind| ["-C", kind]),
+    )
+}
+
+/// ctest's flags for labels to leave out. Given two `-LE`, it drops only tests with both.
+pub fn label_exclusion(labels: &[String]) -> Vec<String> {
+    let exact: Vec<_> = labels
+        .iter()
+        .map(|label| cmake_regex::exactly(label))
+        .collect();
+    if exact.is_empty() {
+        Vec::new()
+    } else {
+        vec!["-LE".into(), exact.join("|")]
+    }
+}
+
+pub struct Listing {
+    pub tests: Vec<Test>,
+    /// What the project does to every test that only ctest implements.
+    pub hook: Option<&'static str>,
+}
+
+pub async fn list(recipe: &Recipe<'_>, base: &Spec, scratch: &Path) -> Result<Listing, Failure> {
+    if !hooks::install(recipe.folder)? {
+        return Ok(Listing {
+            tests: Vec::new(),
+            hook: None,
+        });
+    }
+    let ctest = Scripts::for_listing().attach(command(recipe, base), scratch)?;
+    let said = process::output(&ctest.arg("--show-only=json-v1"), None).await;
+    let said = said.map_err(|error| Problem::io("run", &recipe.tools.ctest, error))?;
+    if let Some(signal) = process::interrupted() {
+        return Err(Failure::Interrupted(signal));
+    }
+    let failed = || {
+        let lines: Vec<_> = said.stderr.lines().take(40).collect();
+        let cure =
+            "if discovery timed out, raise DISCOVERY_TIMEOUT: instrumented programs start slowly";
+        Problem::new("ctest cannot list the tests")
+            .detail(lines.join("\n"))
+            .cure(cure)
+    };
+    let tests = listing::parse(&said.stdout, recipe.folder).map_err(|_| failed())?;
+    let hook = match said.stderr.contains(hooks::CHANGES_ENVIRONMENT) {
+        true => Some("the project's CTest scripts set environment variables"),
+        false => has_custom_hook(recipe.folder).then_some("CTestCustom.cmake has hooks"),
+    };
+    // A hook that fails while ctest 3 lists the tests will fail the run itself.
+    if !said.ending.is_success() && hook.is_none() {
+        return Err(failed().into());
+    }
+    Ok(Listing { tests, hook })
+}
+
+/// Most of these files only tune dashboards.
+fn has_custom_hook(build: &Path) -> bool {
+    let files =
+        ["CTestCustom.cmake", "CTestCustom.ctest"].map(|name| std::fs::read(build.join(name)));
+    let text =
+        String::from_utf8_lossy(&files.map(Result::unwrap_or_default).concat()).to_lowercase();
+    let signs = [
+        "_pre_test",
+        "_post_test",
+        "env{",
+        "include",
+        "execute_process",
+        "read_custom_files",
+    ];
+    let mut code = text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'));
+    code.any(|line| signs.iter().any(|sign| line.contains(sign)))
+}
+
+/// Why the native runner cannot give these tests ctest's verdicts.
+pub fn is_needed(listing_hook: Option<&str>, tests: &[Test], chosen: &[usize]) -> Option<String> {
+    let mut chosen = chosen
+        .iter()
+        .map(|&index| &tests[index])
+        .filter(|test| !test.disabled);
+    listing_hook.map(String::from).or_else(|| {
+        chosen.find_map(|test| {
+            let follows =
+                !test.requires.is_empty() || !test.depends.is_empty() || !test.cleans_up.is_empty();
+            match &test.foreign {
+                Some(property) => Some(format!("test `{}` has the property {property}", test.name)),
+                // ctest lists no arguments for a program that an earlier test is yet to make.
+                None if test.command.is_empty() && follows && !test.is_placeholder() => Some(
+                    format!("the program of test `{}` does not exist yet", test.name),
+                ),
+                None => None,
+            }
+        })
+    })
+}
+
+/// Runs a pass as rounds of `ctest --repeat until-fail`.
+pub async fn run(bench: &Bench<'_>, pass: &Pass<'_>, observe: Observer<'_>) -> Result<(), Problem> {
+    let started = Instant::now();
+    let mut left: BTreeMap<_, _> = pass
+        .tests
+        .iter()
+        .map(|(&test, quota)| (test, quota.runs))
+        .collect();
+    let mut pace: Option<Duration> = None;
+    while !left.is_empty() && process::interrupted().is_none() {
+        let members = graph::with_fixtures(&bench.tests, &left.keys().copied().collect::<Vec<_>>());
+        graph::ties(
+            &members
+                .iter()
+                .map(|&index| &bench.tests[index])
+                .collect::<Vec<_>>(),
+        )?;
+        let time_left = pass
+            .duration
+            .map(|duration| duration.saturating_sub(started.elapsed()));
+        let mut repeat = left.values().copied().min().unwrap_or(1).min(10_000);
+        if let Some(time_left) = time_left {
+            // ctest finishes one test's repeats before the next's, so rounds keep the shares even.
+            let fits = pace.map_or(1.0, |pace| time_left.div_duration_f64(pace) / 2.0);
+            repeat = repeat.min(fits.max(1.0) as u64);
+        }
+        // ctest would repeat a setup too, with no cleanup in between.
+        if members.iter().any(|&index| bench.tests[index].is_fixture()) {
+            repeat = 1;
+        }
+        let round_started = Instant::now();
+        let round = Round {
+            bench,
+            pass,
+            members: &members,
+            repeat,
+            left: &mut left,
+        };
+        let stop = round.run(observe).await?;
+        pace = Some(round_started.elapsed() / repeat as u32);
+        if stop != Stop::No
+            || pass
+                .duration
+                .is_some_and(|duration| started.elapsed() >= duration)
+        {
+            break;
+        }
+    }
+    Ok(())
+}

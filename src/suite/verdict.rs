@@ -1,0 +1,107 @@
+//! From how an attempt ended, and what it reported, to its status.
+
+use super::listing::Test;
+use super::watch::Matched;
+use crate::model::{Finding, FindingStatus, Problem, Status};
+use crate::process::Ending;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Judgement {
+    pub status: Status,
+    pub reason: Option<String>,
+}
+
+impl Judgement {
+    pub const PASSED: Self = Self {
+        status: Status::Passed,
+        reason: None,
+    };
+
+    pub fn new(status: Status, reason: impl Into<String>) -> Self {
+        let reason = Some(reason.into());
+        Self { status, reason }
+    }
+}
+
+/// What ctest would say of a test that ran to its end.
+pub fn as_ctest(test: &Test, ending: Ending, matched: Matched) -> Judgement {
+    let Ending::Exited(code) = ending else {
+        return Judgement::new(Status::Failed, ending.to_string());
+    };
+    if test.skip_code == Some(code.into()) {
+        return Judgement::new(Status::Skipped, format!("{ending}, its SKIP_RETURN_CODE"));
+    }
+    if matched.skip {
+        return Judgement::new(Status::Skipped, "its SKIP_REGULAR_EXPRESSION matched");
+    }
+    let fault = match test.pass_regex.is_empty() {
+        _ if matched.fail => Some("its FAIL_REGULAR_EXPRESSION matched".into()),
+        false if !matched.pass => Some(format!(
+            "{ending}; its PASS_REGULAR_EXPRESSION did not match"
+        )),
+        true if code != 0 => Some(ending.to_string()),
+        _ => None,
+    };
+    match (fault, test.will_fail) {
+        (Some(reason), false) => Judgement::new(Status::Failed, reason),
+        (None, true) => Judgement::new(Status::Failed, "it passed, but is marked WILL_FAIL"),
+        _ => Judgement::PASSED,
+    }
+}
+
+pub const CUT_SHORT: &str = "cut short by the known finding";
+
+/// Reports outrank ctest's view. `died` says that a sanitizer ended one of the processes.
+pub fn with_reports(
+    own: Judgement,
+    findings: &[&Finding],
+    fault: Option<&Problem>,
+    died: bool,
+) -> Judgement {
+    let first = |status| findings.iter().find(|finding| finding.status == status);
+    if let Some(new) = first(FindingStatus::New) {
+        let place = match (&new.file, new.line) {
+            (Some(file), Some(line)) => format!(" at {file}:{line}"),
+            _ => String::new(),
+        };
+        return Judgement::new(Status::Failed, format!("{}{place}", new.kind));
+    }
+    if let Some(fault) = fault {
+        return Judgement::new(Status::Failed, &fault.cause);
+    }
+    let was_meant = first(FindingStatus::Expected).is_some();
+    match first(FindingStatus::Known) {
+        Some(known) if died && !was_meant && own.status != Status::Timeout => {
+            Judgement::new(Status::Skipped, format!("{CUT_SHORT} {}", known.id))
+        }
+        _ => own,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn status(own: Status, findings: &[FindingStatus], died: bool) -> Status {
+        let finding = |&status| Finding {
+            status,
+            ..Finding::default()
+        };
+        let findings: Vec<_> = findings.iter().map(finding).collect();
+        let findings: Vec<_> = findings.iter().collect();
+        with_reports(Judgement::new(own, ""), &findings, None, died).status
+    }
+
+    #[test]
+    fn only_a_new_finding_fails_a_test_and_none_hides_its_failure() {
+        use FindingStatus::{Expected, Known, New};
+        use Status::{Failed, Passed, Skipped, Timeout};
+        for own in [Passed, Skipped, Timeout, Failed] {
+            assert_eq!(status(own, &[Known, New], false), Failed);
+            assert_eq!(status(own, &[Expected], true), own);
+            assert_eq!(status(own, &[Known], false), own);
+        }
+        assert_eq!(status(Passed, &[Known], true), Skipped);
+        assert_eq!(status(Timeout, &[Known], true), Timeout);
+    }
+}
