@@ -4,6 +4,8 @@ pub mod model;
 
 pub mod process;
 
+pub mod runtime;
+
 pub mod matrix;
 
 pub mod toolchain;
@@ -11,6 +13,12 @@ pub mod toolchain;
 pub mod findings;
 
 pub mod record;
+
+pub mod build;
+
+pub mod capture;
+
+pub mod suite;
 
 pub mod report;
 

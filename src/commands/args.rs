@@ -8,6 +8,7 @@ use clap::Args;
 use path_clean::PathClean;
 
 use crate::model::{Failure, Problem};
+use crate::suite::{Request, Runner, select};
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Project")]
@@ -114,6 +115,42 @@ pub struct RepeatArgs {
     /// The count for the lane's stress steps, or for every selected test where it has none
     #[arg(long, value_name = "N")]
     pub repeat: Option<NonZeroU64>,
+}
+
+/// How a lane is built and who starts its tests.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Build")]
+pub struct BuildArgs {
+    /// The CMake build tree [default: <out>/<lane>/build]
+    #[arg(long, value_name = "DIR")]
+    pub build_dir: Option<PathBuf>,
+    /// Install what the lane needs and this machine lacks
+    #[arg(long)]
+    pub provision: bool,
+    /// Test the build that is there
+    #[arg(long)]
+    pub no_build: bool,
+    /// Who starts the tests
+    #[arg(long, value_enum, default_value = "native", help_heading = "Tests")]
+    pub runner: Runner,
+}
+
+impl TestArgs {
+    pub fn request(&self, runner: Runner) -> Result<Request, Failure> {
+        let compile = |flag, patterns| select::compile(flag, patterns).map_err(Failure::Usage);
+        Ok(Request {
+            filter: select::Filter {
+                names: compile("-R", &self.names)?,
+                exclude_names: compile("-E", &self.exclude_names)?,
+                labels: compile("-L", &self.labels)?,
+                exclude_labels: compile("--exclude-label", &self.exclude_labels)?,
+            },
+            runner,
+            jobs: self.jobs.map(usize::from),
+            timeout: self.timeout,
+            ..Request::default()
+        })
+    }
 }
 
 fn define(text: &str) -> Result<(String, String), String> {

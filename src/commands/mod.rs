@@ -3,16 +3,23 @@
 mod args;
 mod completions;
 mod doctor;
+mod folder;
+mod hunt;
 mod init;
+mod lane;
+mod pipeline;
 mod plan;
 mod planning;
 mod report;
+mod run;
+mod script;
 
 use clap::{Parser, Subcommand};
 
 use crate::model::{Exit, Failure, Problem};
 use crate::process;
 use crate::report::console;
+use crate::suite::ctest::shim;
 
 /// Runs a CMake project's tests under sanitizers, the same way in CI and on a laptop
 #[derive(Parser)]
@@ -26,10 +33,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check the toolchain, build, test, repeat and report
+    Run(run::Args),
     /// Show what would run and why, and change nothing
     Plan(plan::Args),
     /// Prove that each lane can catch its bug on this machine
     Doctor(doctor::Args),
+    /// Stress tests under changing thread schedules until one fails
+    Hunt(hunt::Args),
     /// Merge the results of lanes and shards, and render them
     Report(report::Args),
     /// Write a short matrix and a CI workflow for this project
@@ -41,6 +52,11 @@ enum Command {
 }
 
 pub fn main() -> Exit {
+    let words: Vec<_> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|word| word == shim::COMMAND) {
+        shim::run(&words[2..]);
+        return Exit::Usage;
+    }
     let outcome = match process::supervise(dispatch(Cli::parse())) {
         Ok(Ok(outcome)) => outcome,
         Ok(Err(signal)) => Err(Failure::Interrupted(signal)),
@@ -55,6 +71,8 @@ pub fn main() -> Exit {
 async fn dispatch(cli: Cli) -> Result<Exit, Failure> {
     let project = cli.project.locate()?;
     match cli.command {
+        Command::Run(args) => run::run(&project, args).await,
+        Command::Hunt(args) => hunt::run(&project, args).await,
         Command::Plan(args) => plan::run(&project, args).await,
         Command::Doctor(args) => doctor::run(&project, args).await,
         Command::Report(args) => report::run(&project, args).await,

@@ -47,9 +47,7 @@ pub async fn run(project: &Project, args: Args) -> Result<Exit, Failure> {
         Format::Json => render::json(&plan, &resolve(&plan, &args.tests, &filters).await?),
         // The jobs run elsewhere, with other compilers and variables than this machine has.
         Format::Github => render::github(&plan).map_err(Failure::Usage)?,
-        Format::Shell => {
-            return Err(crate::model::Problem::new("`--format shell` is not built yet").into());
-        }
+        Format::Shell => super::script::script(project, &plan, &args.tests).await?,
     };
     console::data(&data)?;
     Ok(Exit::Clean)
@@ -69,7 +67,12 @@ async fn resolve<'a>(
         let facts = known[&job.toolchain].clone();
         let mut lane = job.lane(&facts).map_err(Failure::Usage)?;
         lane.test.timeout = tests.timeout.unwrap_or(lane.test.timeout);
-        lane.test.jobs = tests.jobs.map(usize::from).or(lane.test.jobs);
+        lane.test.jobs = tests
+            .jobs
+            .map(usize::from)
+            .into_iter()
+            .chain(lane.test.jobs)
+            .min();
         lanes.push(Resolved {
             job,
             facts,
