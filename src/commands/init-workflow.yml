@@ -11,7 +11,7 @@ on:
 env:
   # The git URL and revision to install `lanes` from, where the runner does not have it.
   LANES_SOURCE: @SOURCE@
-  LANES_REV: HEAD # the binary is cached under this name, so name a commit to upgrade
+  LANES_REV: "" # a commit; if empty, the default branch as it was when the binary was cached
   PROJECT: @FOLDER@
   WORKFLOW: ${{ github.event_name == 'pull_request' && 'pr' || 'nightly' }}
   BASE: ${{ github.event.pull_request.base.sha }}
@@ -36,7 +36,7 @@ jobs:
           path: ~/.cargo/bin/lanes
           key: lanes-${{ runner.arch }}-${{ env.LANES_SOURCE }}-${{ env.LANES_REV }}
       - name: Install lanes
-        run: command -v lanes || cargo install --locked --git "${LANES_SOURCE:?set it at the top of this workflow}" --rev "$LANES_REV" sanitizer-lanes
+        run: command -v lanes || cargo install --locked --git "${LANES_SOURCE:?set it at the top of this workflow}" ${LANES_REV:+--rev "$LANES_REV"} sanitizer-lanes
       - name: Plan
         id: plan
         run: |
@@ -63,7 +63,7 @@ jobs:
           path: ~/.cargo/bin/lanes
           key: lanes-${{ runner.arch }}-${{ env.LANES_SOURCE }}-${{ env.LANES_REV }}
       - name: Install lanes
-        run: command -v lanes || cargo install --locked --git "${LANES_SOURCE:?set it at the top of this workflow}" --rev "$LANES_REV" sanitizer-lanes
+        run: command -v lanes || cargo install --locked --git "${LANES_SOURCE:?set it at the top of this workflow}" ${LANES_REV:+--rev "$LANES_REV"} sanitizer-lanes
       - name: Install sccache
         run: command -v sccache || { sudo apt-get update && sudo apt-get install -y sccache; }
       - uses: actions/cache/restore@v5
@@ -100,7 +100,7 @@ jobs:
           path: ~/.cargo/bin/lanes
           key: lanes-${{ runner.arch }}-${{ env.LANES_SOURCE }}-${{ env.LANES_REV }}
       - name: Install lanes
-        run: command -v lanes || cargo install --locked --git "${LANES_SOURCE:?set it at the top of this workflow}" --rev "$LANES_REV" sanitizer-lanes
+        run: command -v lanes || cargo install --locked --git "${LANES_SOURCE:?set it at the top of this workflow}" ${LANES_REV:+--rev "$LANES_REV"} sanitizer-lanes
       - uses: actions/download-artifact@v7
         with:
           pattern: lanes-results-*

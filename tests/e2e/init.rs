@@ -1,6 +1,7 @@
 //! `lanes init`, `schema` and `completions`.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -63,6 +64,39 @@ fn puts_the_workflow_at_the_top_of_the_repository() {
         3
     );
     assert!(sandbox.read("c #1/ci/m.yaml").contains("sanitizers"));
+}
+
+#[test]
+fn the_workflow_installs_from_a_git_url_with_or_without_a_revision() {
+    let manifest = "[package]\nname = 'sanitizer-lanes'\nversion = '0.0.0'\nedition = '2021'";
+    let sandbox = Sandbox::new().cmake("").file("Cargo.toml", manifest);
+    sandbox.write("src/main.rs", "fn main() {}");
+    sandbox.lanes(&["init"]).code(0);
+    sandbox.tool("git", &["init", "-q"]);
+    crate::matrix::commit(&sandbox);
+    let workflow = workflow(&sandbox);
+    let line = workflow["jobs"]["plan"]["steps"][2]["run"]
+        .as_str()
+        .unwrap();
+    let (_, install) = line.split_once(" || ").unwrap();
+    let commit = sandbox.tool("git", &["rev-parse", "HEAD"]).stdout;
+    for revision in [
+        workflow["env"]["LANES_REV"].as_str().unwrap(),
+        commit.trim(),
+    ] {
+        let home = tempfile::tempdir().unwrap();
+        let status = Command::new("bash")
+            .args(["-ec", install])
+            .env("CARGO_HOME", home.path())
+            .env("CARGO_TERM_QUIET", "true")
+            .env_remove("CARGO_TARGET_DIR")
+            .env_remove("CARGO_INSTALL_ROOT")
+            .env("LANES_SOURCE", format!("file://{}", sandbox.root.display()))
+            .env("LANES_REV", revision)
+            .status();
+        assert!(status.unwrap().success(), "{revision:?}");
+        assert!(home.path().join("bin/sanitizer-lanes").exists());
+    }
 }
 
 #[test]

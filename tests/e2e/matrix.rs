@@ -370,7 +370,7 @@ fn conditions_compare_as_many_numbers_as_they_give() {
     }
 }
 
-fn commit(sandbox: &Sandbox) {
+pub fn commit(sandbox: &Sandbox) {
     sandbox.tool("git", &["add", "-A"]);
     let who = ["-c", "user.name=test", "-c", "user.email=test@localhost"];
     sandbox.tool("git", &[&who[..], &["commit", "-qm", "change"]].concat());
