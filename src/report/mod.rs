@@ -3,6 +3,7 @@
 mod brief;
 mod closing;
 pub mod console;
+pub mod doctor;
 mod files;
 mod github;
 mod html;

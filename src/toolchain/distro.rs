@@ -89,6 +89,9 @@ impl Distro {
             Self::Apt => self.command(names).args(["--simulate", LITERAL_NAMES]),
             Self::Dnf => Spec::new("dnf").args(["install", "--assumeno"]).args(names),
         };
+        // dnf answers only root.
+        let elevate = self == Self::Dnf && is_privileged().await;
+        let spec = if elevate { as_root(&spec) } else { spec };
         let refusal = memo::run(&spec).await.err();
         !refusal.is_some_and(|output| installer::is_unknown_package(&output))
     }

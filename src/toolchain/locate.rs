@@ -101,8 +101,8 @@ pub async fn from_conda(release: Release) -> Result<Option<Compiler>, Problem> {
     };
     // CMake looks on PATH for the `gcc-ar` or `llvm-ar` that understands this compiler's objects.
     let mut env = Env::new();
-    let tools = conda::installed(&Environment::of_llvm_tools(release).name);
-    for prefix in tools.iter().chain([&prefix]) {
+    let tools = Environment::beside_clang(release).map(|it| conda::installed(&it.name));
+    for prefix in tools.iter().flatten().chain([&prefix]) {
         conda::prepend(&mut env, "PATH", &prefix.join("bin"));
     }
     activated(&prefix.join("bin").join(release.family().to_string()), &env).await

@@ -68,16 +68,13 @@ impl Environment {
     }
 
     /// The symbolizer and lld of a clang's version, or else the last before it: a channel can
-    /// have a clang and lack its tools.
-    pub fn of_llvm_tools(clang: Release) -> Self {
+    /// have a clang and lack either. Apart, neither holds the other back.
+    pub fn beside_clang(clang: Release) -> [Self; 2] {
         let pin = clang
             .major()
             .map(|major| format!("<{}", major.saturating_add(1)));
-        Self::new(
-            format!("{clang}-tools"),
-            &["llvm-tools", "lld"],
-            &pin.unwrap_or_default(),
-        )
+        let pin = pin.unwrap_or_default();
+        ["llvm-tools", "lld"].map(|name| Self::new(format!("{clang}-{name}"), &[name], &pin))
     }
 
     pub fn of_lane(packages: &[String]) -> Self {
@@ -192,10 +189,14 @@ impl Need {
                 let compiler = |names| Environment::new(release.to_string(), names, &pin);
                 match release.family() {
                     Family::Gcc => vec![compiler(&["gcc", "gxx"])],
-                    Family::Clang => vec![
-                        Environment::of_llvm_tools(*release),
-                        compiler(&["clang", "clangxx", "compiler-rt"]),
-                    ],
+                    // The compiler comes last, so that it is never found without them.
+                    Family::Clang => {
+                        let clang = compiler(&["clang", "clangxx", "compiler-rt"]);
+                        Environment::beside_clang(*release)
+                            .into_iter()
+                            .chain([clang])
+                            .collect()
+                    }
                 }
             }
             Self::CMake | Self::Ninja | Self::Sccache => {
