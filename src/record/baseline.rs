@@ -120,6 +120,8 @@ fn entry(Joined { finding, lanes }: &Joined) -> String {
         ("kind", serde_json::json!(finding.kind)),
         ("file", serde_json::json!(finding.file)),
         ("function", serde_json::json!(finding.function)),
+        // Two bugs in one function differ only here, to a reviewer.
+        ("message", serde_json::json!(finding.message)),
         ("lanes", serde_json::json!(lanes)),
         ("reason", serde_json::json!("")),
     ];

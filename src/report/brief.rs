@@ -70,10 +70,12 @@ pub fn finding(finding: &Finding, folder: &Path) -> Vec<String> {
     lines
 }
 
-/// What the sanitizer said, unless that only repeats the kind.
+/// What the sanitizer said, unless that only repeats the kind or the first stack's title.
 pub fn message(finding: &Finding) -> Option<String> {
-    let adds = !finding.message.is_empty() && finding.message.replace(' ', "-") != finding.kind;
-    adds.then(|| clip(&finding.message, 300))
+    let message = &finding.message;
+    let title = finding.stacks.first().map_or("", |stack| &stack.title);
+    let adds = !title.starts_with(message) && message.replace(' ', "-") != finding.kind;
+    adds.then(|| clip(message, 300))
 }
 
 /// The stacks that are part of the bug; the first, where the parser could not tell.

@@ -119,10 +119,8 @@ pub fn summary(lane: &Results) -> Vec<String> {
     lines.extend(list("Not seen", Color::Cyan, not_seen));
     lines.push(verdict(lane));
     let times = Some(tally::times(lane)).filter(|times| !times.is_empty());
-    let facts: Vec<_> = times.into_iter().chain(tally::cache(lane)).collect();
-    if !facts.is_empty() {
-        lines.push(row("", Color::Cyan, &facts.join("; ")));
-    }
+    lines.extend(times.map(|times| row("Times", Color::Cyan, &times)));
+    lines.extend(tally::cache(lane).map(|cache| row("Cache", Color::Cyan, &cache)));
     lines
 }
 

@@ -75,8 +75,8 @@ pub fn some(names: &[String], limit: usize) -> String {
 pub fn seconds(seconds: f64) -> String {
     let whole = seconds.round() as u64;
     match whole {
-        0 => format!("{seconds:.2}s"),
-        1..60 => format!("{seconds:.1}s"),
+        _ if seconds < 1.0 => format!("{seconds:.2}s"),
+        0..60 => format!("{seconds:.1}s"),
         60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
         _ => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
     }

@@ -97,7 +97,8 @@ FINDING data-race 3fa91c20 at src/queue.c:88 in push
 Suppression race:gone (ci/tsan.supp:2): never matched
 Suppression race:legacy_* (ci/tsan.supp:1): matched 3 times
      FAILED tsan: 1 new finding; 2 tests: 1 passed, 1 failed; 8 runs
-            build 41.2s, test 3.0s; sccache 212/230 hits (92%)
+      Times build 41.2s, test 3.0s
+      Cache sccache 212/230 hits (92%)
      Report build-lanes/report.html
 ";
     assert_eq!(ran.text(), expected);
@@ -558,4 +559,60 @@ fn a_failed_write_leaves_no_green_and_no_half_file() {
         .says("cannot write");
     let left = sandbox.tool("ls", &["-A", "build-lanes"]).stdout;
     assert_eq!(left, ".gitignore\ntsan\n");
+}
+
+/// A project with a passing test, and one that overflows an int after printing a command.
+fn overflowing() -> Sandbox {
+    let overflow = "#include <stdio.h>\n\
+        int main(int argc, char **argv) {\n\
+        puts(\"::warning::from the test\");\n\
+        volatile int sum = 2147483647 + argc;\n\
+        }\n";
+    Sandbox::new()
+        .cmake("program(fine.c)\nprogram(overflow.c)")
+        .file("fine.c", "int main(void) { return 0; }\n")
+        .file("overflow.c", overflow)
+}
+
+#[test]
+fn a_real_run_is_folded_and_annotated_and_then_goes_green_on_a_baseline() {
+    let sandbox = on_github(overflowing());
+    let log = sandbox
+        .lanes(&["run", "ubsan", "--repeat", "3"])
+        .code(1)
+        .stdout;
+    let log = &log[log.find("::group::ubsan: test\n").expect(&log)..];
+    let (folded, open) = log.rsplit_once("::endgroup::").unwrap();
+    assert_eq!(folded.matches("PASS").count(), 1, "{log}");
+    assert!(open.contains("4 | volatile int sum"), "{log}");
+    assert!(open.contains("\n::error file=overflow.c,line=4,"), "{log}");
+    assert!(sandbox.read("step.md").contains("signed-integer-overflow"));
+
+    sandbox.lanes(&["report", "--update-baseline"]).code(0);
+    sandbox
+        .lanes(&["run", "ubsan"])
+        .code(0)
+        .says("1 known finding");
+    sandbox.lanes(&["report"]).code(0);
+    sandbox
+        .lanes(&["run", "ubsan", "-R", "fine"])
+        .code(0)
+        .says("Not seen signed-integer-overflow");
+}
+
+#[test]
+fn a_terminal_gets_a_bar_and_keeps_only_failures() {
+    let sandbox = overflowing().env("TERM", "xterm").env("LANES", LANES);
+    let on_terminal = |settings: &str| {
+        let line = format!("stty cols 100 rows 40; {settings} \"$LANES\" run ubsan");
+        Ran::from(&mut sandbox.command("script", &["-qec", &line, "/dev/null"])).code(1)
+    };
+    let (red, erase_line) = ("\x1b[31m", "\x1b[2K");
+    on_terminal("")
+        .says(red)
+        .says(erase_line)
+        .says("FAIL")
+        .never_says("PASS");
+    on_terminal("NO_COLOR=1").never_says(red).says(erase_line);
+    on_terminal("CI=true").never_says(erase_line).says("PASS");
 }
