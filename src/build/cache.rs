@@ -1,86 +1,47 @@
 //! The compiler cache of one build, and what it did for that build.
 
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-
-use nix::sys::signal::Signal;
-use serde_json::Value;
+use std::path::PathBuf;
 
 use super::flags::CACHE_VARIABLE;
+use super::sccache::Sccache;
+use super::{Environment, Recipe};
 use crate::model::CacheStats;
-use crate::process::{self, Child, Spec, Stream};
+use crate::process::Spec;
 use crate::toolchain::CompilerCache;
 
-const PORT: &str = "SCCACHE_SERVER_PORT";
-const SOCKET: &str = "SCCACHE_SERVER_UDS";
-const PATIENCE: Duration = Duration::from_secs(15);
-
 pub enum Cache {
-    Sccache {
-        /// The client, set up to reach the server.
-        client: Box<Spec>,
-        /// Absent if the user's own server is running.
-        server: Option<(Child, Stream)>,
-        before: CacheStats,
-    },
-    Ccache {
-        program: PathBuf,
-        log: PathBuf,
-    },
-}
-
-fn is_listening(port: u16) -> bool {
-    TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()
-}
-
-fn user_has_a_server() -> bool {
-    match (std::env::var_os(SOCKET), std::env::var(PORT)) {
-        (Some(socket), _) => UnixStream::connect(socket).is_ok(),
-        (_, Ok(port)) => port.parse().is_ok_and(is_listening),
-        _ => is_listening(4226),
-    }
+    Sccache(Box<Sccache>),
+    Ccache { program: PathBuf, log: PathBuf },
 }
 
 impl Cache {
-    /// `tool` gives a program the build's environment. The error says why there is no cache.
+    /// The error says why there is no cache.
     pub async fn start(
         cache: &CompilerCache,
-        kit: &Path,
-        tool: impl Fn(&Path) -> Spec,
+        recipe: &Recipe<'_>,
+        environment: &Environment,
     ) -> Result<Self, String> {
         match cache {
             CompilerCache::Ccache(program) => {
-                let log = kit.join("ccache.log");
+                let (program, log) = (program.clone(), recipe.kit().join("ccache.log"));
                 std::fs::write(&log, "").map_err(|error| error.to_string())?;
-                let program = program.clone();
                 Ok(Self::Ccache { program, log })
             }
-            CompilerCache::Sccache(program) if user_has_a_server() => {
-                let client = Box::new(tool(program));
-                let before = sccache_stats(&client).await;
-                Ok(Self::Sccache {
-                    before: before.ok_or("the sccache server does not answer")?,
-                    client,
-                    server: None,
-                })
+            CompilerCache::Sccache(program) => {
+                let sccache = Sccache::start(recipe.tool(program, environment), recipe).await?;
+                Ok(Self::Sccache(Box::new(sccache)))
             }
-            CompilerCache::Sccache(program) => own_server(tool(program)).await,
         }
     }
 
-    pub fn attach(&self, spec: Spec) -> Spec {
+    pub fn attach(&self, mut spec: Spec) -> Spec {
         match self {
             Self::Ccache { program, log } => spec
                 .env(CACHE_VARIABLE, program)
                 .env("CCACHE_STATSLOG", log),
-            Self::Sccache { client, .. } => {
-                let mut spec = spec;
-                spec.env.extend(client.env.clone());
-                // If the server dies, the build goes on without it.
-                spec.env(CACHE_VARIABLE, &client.program)
-                    .env("SCCACHE_IGNORE_SERVER_IO_ERROR", "1")
+            Self::Sccache(sccache) => {
+                spec.env.extend(sccache.client.env.clone());
+                spec.env(CACHE_VARIABLE, &sccache.client.program)
             }
         }
     }
@@ -97,92 +58,7 @@ impl Cache {
                     misses: count(&["cache_miss"]) as u64,
                 })
             }
-            Self::Sccache {
-                client,
-                server,
-                before,
-            } => {
-                let mut after = sccache_stats(&client).await;
-                if let Some((mut server, _)) = server {
-                    if !server.is_running() {
-                        after = None;
-                    }
-                    // Stopping it in good order lets it finish writing to the cache.
-                    if process::interrupted().is_none() {
-                        let stop = client.arg("--stop-server");
-                        let _ = process::output(&stop, Some(PATIENCE)).await;
-                        let _ = tokio::time::timeout(PATIENCE, server.wait()).await;
-                    }
-                    server.end(Signal::SIGKILL, Duration::ZERO).await;
-                }
-                let after = after.ok_or("the sccache server died during the build")?;
-                Ok(CacheStats {
-                    hits: after.hits.saturating_sub(before.hits),
-                    misses: after.misses.saturating_sub(before.misses),
-                    ..after
-                })
-            }
+            Self::Sccache(sccache) => sccache.finish().await,
         }
     }
-}
-
-/// A server of this build's own counts this build alone, reads today's settings, and takes its
-/// compilers with it when the build is interrupted.
-async fn own_server(client: Spec) -> Result<Cache, String> {
-    let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|socket| socket.local_addr());
-    let port = free
-        .map_err(|error| format!("no loopback port: {error}"))?
-        .port();
-    let client = client.env(PORT, port.to_string()).env_remove(SOCKET);
-    let spec = client
-        .clone()
-        .env("SCCACHE_START_SERVER", "1")
-        .env("SCCACHE_NO_DAEMON", "1")
-        .env("SCCACHE_IDLE_TIMEOUT", "0");
-    let (mut server, mut stream) = Child::spawn(&spec).map_err(|error| error.to_string())?;
-    let ready = async {
-        loop {
-            match TcpStream::connect((Ipv4Addr::LOCALHOST, port)) {
-                Err(error) if error.kind() == std::io::ErrorKind::ConnectionRefused => {}
-                other => return other.is_ok(),
-            }
-            tokio::time::sleep(Duration::from_millis(2)).await;
-        }
-    };
-    let is_ready = tokio::select! {
-        ready = tokio::time::timeout(PATIENCE, ready) => ready == Ok(true),
-        _ = server.wait() => false,
-        _ = process::interruption() => false,
-    };
-    if !is_ready {
-        server.end(Signal::SIGKILL, Duration::ZERO).await;
-        let mut said = Vec::new();
-        stream.drain(|bytes| said.extend_from_slice(bytes));
-        let said = String::from_utf8_lossy(&said);
-        let why = said.lines().find(|line| line.contains("error"));
-        // Its message may quote a back end's address, with the password.
-        let why = why.and_then(|line| line.split("://").next());
-        let why = why.unwrap_or("it cannot be reached on loopback");
-        return Err(format!("the sccache server did not start ({why})"));
-    }
-    Ok(Cache::Sccache {
-        client: Box::new(client),
-        server: Some((server, stream)),
-        before: CacheStats::default(),
-    })
-}
-
-async fn sccache_stats(client: &Spec) -> Option<CacheStats> {
-    let ask = client.clone().args(["--show-stats", "--stats-format=json"]);
-    let answer = process::output(&ask, Some(PATIENCE)).await.ok()?;
-    let json: Value = serde_json::from_str(&answer.stdout).ok()?;
-    let sum = |name: &str| {
-        let counts = json["stats"][name]["counts"].as_object()?;
-        Some(counts.values().filter_map(Value::as_u64).sum())
-    };
-    Some(CacheStats {
-        tool: "sccache".into(),
-        hits: sum("cache_hits")?,
-        misses: sum("cache_misses")?,
-    })
 }

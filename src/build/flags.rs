@@ -95,7 +95,14 @@ fn light_debug_information(family: Family) -> &'static str {
     }
 }
 
-pub fn wrapper(compiler: &Path, lane: &Lane, tools: &Toolchain, links: &Links) -> String {
+/// `inner` is what the cache is to call as the compiler.
+pub fn wrapper(
+    compiler: &Path,
+    inner: &Path,
+    lane: &Lane,
+    tools: &Toolchain,
+    links: &Links,
+) -> String {
     let debug = light_debug_information(tools.family);
     // Findings need file and line, so a type without debug information still gets some.
     let (optimise, on_debug) = match build_type(lane) {
@@ -127,7 +134,8 @@ set -- {first} "$@" $optimise $debug $fortify {last}
 if [ "$job" = compile ]; then
   # A project may have put sccache in front of this script. Calling it again could deadlock.
   read -r parent 2>/dev/null <"/proc/$PPID/comm" && [ "$parent" = sccache ] && cache=
-  exec ${{cache:+"$cache"}} {compiler} "$@"
+  [ -z "$cache" ] || exec "$cache" {inner} "$@"
+  exec {compiler} "$@"
 fi
 set -- "$@" {link}
 [ "$job" = link ] && [ -z "$bare" ] || exec {compiler} "$@"
@@ -135,6 +143,7 @@ set -- "$@" {link}
 exec {compiler} "$@" -x none {executable}
 "#,
         compiler = shell_words([compiler]),
+        inner = shell_words([inner]),
         first = shell_words(first(lane, tools)),
         last = shell_words(last(lane, tools)),
         link = shell_words(&tools.link_flags),

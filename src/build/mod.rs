@@ -5,6 +5,7 @@ mod cache;
 mod errors;
 mod flags;
 mod recipe;
+mod sccache;
 mod steps;
 mod tree;
 

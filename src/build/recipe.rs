@@ -5,12 +5,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::flags::{self, Links};
+use super::sccache;
 use crate::matrix::Lane;
 use crate::model::{Family, Sanitizer};
 use crate::process::Spec;
 use crate::runtime::perturb::{self, Target};
 use crate::runtime::{CANARY, CAPTURE, LIBRARY_CANARY};
-use crate::toolchain::Toolchain;
+use crate::toolchain::{CompilerCache, Toolchain};
 
 /// The folder of a build tree that holds the wrappers and the runtime objects.
 pub const KIT: &str = "_lanes";
@@ -99,10 +100,23 @@ impl Recipe<'_> {
             .collect();
         files.push((self.kit().join("pin.cmake"), self.pin()));
         let links = self.links();
-        files.extend(self.compilers().filter_map(|(language, compiler)| {
-            let script = flags::wrapper(compiler, self.lane, self.tools, &links);
-            Some((self.wrapper(language)?, script))
-        }));
+        for (language, compiler) in self.compilers() {
+            let wrapper = self.wrapper(language).unwrap_or_default();
+            let mut inner = compiler.to_path_buf();
+            if let Some(CompilerCache::Sccache(_)) = self.tools.cache {
+                inner = wrapper
+                    .with_file_name("cached")
+                    .join(wrapper.file_name().unwrap_or_default());
+                files.push((
+                    inner.clone(),
+                    sccache::compiler(compiler, &self.tools.version),
+                ));
+            }
+            files.push((
+                wrapper,
+                flags::wrapper(compiler, &inner, self.lane, self.tools, &links),
+            ));
+        }
         files
     }
 

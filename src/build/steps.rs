@@ -204,7 +204,7 @@ pub async fn compile(
 
     let mut cache = None;
     if let Some(tool) = &recipe.tools.cache {
-        match Cache::start(tool, &recipe.kit(), |each| recipe.tool(each, environment)).await {
+        match Cache::start(tool, recipe, environment).await {
             Ok(started) => cache = Some(started),
             Err(why) => emit(Event::Warning(&format!("building without a cache: {why}"))),
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use path_clean::PathClean;
 
+use crate::matrix::duration;
 use crate::model::{Failure, Problem};
 use crate::suite::{Request, Runner, select};
 
@@ -157,12 +158,5 @@ fn define(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
         Some((key, value)) if !key.is_empty() => Ok((key.into(), value.into())),
         _ => Err("expected KEY=VALUE".into()),
-    }
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    match text.parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
-        Err(_) => humantime::parse_duration(text).map_err(|error| error.to_string()),
     }
 }

@@ -4,11 +4,11 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::args::{self, BuildArgs, LaneArgs, Project, TestArgs};
+use super::args::{BuildArgs, LaneArgs, Project, TestArgs};
 use super::folder::LaneFolder;
 use super::lane::Order;
 use super::planning;
-use crate::matrix::nearest;
+use crate::matrix::{duration, nearest};
 use crate::model::{Exit, Failure, Finding, Problem};
 use crate::record::{self, Baseline};
 use crate::report::console::{self, Console};
@@ -22,7 +22,7 @@ const RUNS_OF_A_SEED: u64 = 20;
 #[command(mut_arg("lanes", |lanes| lanes.required(true).num_args(1).help("The lane")))]
 pub struct Args {
     /// Hunt for this long [default: 10m]
-    #[arg(long = "for", value_name = "TIME", value_parser = args::duration)]
+    #[arg(long = "for", value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
     /// Run each test at most N times
     #[arg(long, value_name = "N")]

@@ -78,6 +78,9 @@ pub async fn run(project: &Project, args: Args) -> Result<Exit, Failure> {
     plan.dropped
         .iter()
         .for_each(|lane| console::warning(&report::plan::dropped(lane)));
+    if plan.jobs.is_empty() {
+        console::warning("the plan has no lane, so nothing was run");
+    }
     let mut request = args.tests.request(args.build.runner)?;
     (request.fail_fast, request.shard) = (args.fail_fast, args.shard);
     record::open_output(&project.out)?;

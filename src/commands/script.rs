@@ -11,6 +11,7 @@ use crate::capture::{self, Options, Tuning};
 use crate::matrix::{Matcher, Plan};
 use crate::model::Failure;
 use crate::process::{Spec, shell_words};
+use crate::report::console;
 use crate::suite::{cmake_regex, ctest};
 use crate::toolchain::CompilerCache;
 
@@ -23,7 +24,17 @@ set -eu
 pub async fn script(project: &Project, plan: &Plan, tests: &TestArgs) -> Result<String, Failure> {
     let mut text = String::from(HEAD);
     for job in &plan.jobs {
-        let (lane, tools) = &pipeline::resolve(job, false, &|_| {}, &mut Vec::new()).await?;
+        text += &format!("\n# Lane {}\n", job.name);
+        let (lane, tools) = &match pipeline::resolve(job, false, &|_| {}, &mut Vec::new()).await {
+            Err(Failure::Broken(problem)) => {
+                let said = format!("lane {}: {}", job.name, problem.cause);
+                console::warning(&format!("{said}, so its commands are not known"));
+                let lines = [Some(said), problem.cure].into_iter().flatten();
+                text += &format!("printf '%s\\n' {} >&2\nexit 3\n", shell_words(lines));
+                continue;
+            }
+            other => other?,
+        };
         // Not the tree of `lanes run`, which must stay as its record says.
         let folder = &LaneFolder::new(project, &job.name)
             .build()
@@ -50,7 +61,6 @@ pub async fn script(project: &Project, plan: &Plan, tests: &TestArgs) -> Result<
             environment(Tuning::default()),
         );
 
-        text += &format!("\n# Lane {}\n", job.name);
         let files: Vec<_> = recipe
             .files()
             .into_iter()

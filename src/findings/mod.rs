@@ -29,6 +29,7 @@ pub mod suppressions;
 mod tests;
 
 pub use faults::{Fault, FaultKind, Scope};
+pub use paths::SHARED_ROOT;
 pub use placer::Placer;
 pub use report::Report;
 pub use scanner::{Item, Scanner};

@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 
 use path_clean::PathClean;
 
+/// Stands for the project's root in objects that checkouts share through a cache.
+pub const SHARED_ROOT: &str = "/lanes-project";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Owner {
     Project,
@@ -40,6 +43,10 @@ impl Folders {
     pub fn resolve(&self, file: &str, exists: &dyn Fn(&Path) -> bool) -> (Owner, String) {
         // The C library and the runtimes have relative paths too, which lead nowhere here.
         let path = match Path::new(file) {
+            path if path.starts_with(SHARED_ROOT) => path
+                .strip_prefix(SHARED_ROOT)
+                .ok()
+                .map(|rest| self.root.join(rest).clean()),
             path if path.is_absolute() => Some(path.clean()),
             path => (self.builds.iter().chain([&self.root]))
                 .map(|base| base.join(path).clean())
