@@ -10,7 +10,7 @@ use crate::matrix::Lane;
 use crate::model::{Family, Sanitizer};
 use crate::process::Spec;
 use crate::runtime::perturb::{self, Target};
-use crate::runtime::{CANARY, CAPTURE, LIBRARY_CANARY};
+use crate::runtime::{CANARY, CAPTURE, LEAKS, LIBRARY_CANARY};
 use crate::toolchain::{CompilerCache, Toolchain};
 
 /// The folder of a build tree that holds the wrappers and the runtime objects.
@@ -92,7 +92,7 @@ impl Recipe<'_> {
 
     /// The kit's files with their text. A script starts with `#!`.
     pub fn files(&self) -> Vec<(PathBuf, String)> {
-        let sources = [CAPTURE, CANARY, LIBRARY_CANARY];
+        let sources = [CAPTURE, LEAKS, CANARY, LIBRARY_CANARY];
         let mut files: Vec<_> = sources
             .iter()
             .chain(perturb::SOURCES)
@@ -164,7 +164,10 @@ cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPA
             ])
             .envs(&self.tools.env)
             .cwd(self.kit());
-        let capture = cc.clone().args(["-ffreestanding", "-c", CAPTURE.0]);
+        let capture =
+            cc.clone()
+                .args(["-g1", "-fno-omit-frame-pointer", "-fno-builtin", CAPTURE.0]);
+        let finds_leaks = self.has(Sanitizer::Address) || self.has(Sanitizer::Leak);
         let perturb = |target, object| {
             let args = perturb::compile_args(target, tsan, family);
             let cc = cc.clone().args(args);
@@ -173,9 +176,10 @@ cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPA
         vec![
             perturb(Target::Executable, "perturb.o"),
             perturb(Target::SharedLibrary, "perturb_shared.o"),
-            capture.args(["-o", "capture.o"]),
-            cc.clone()
-                .args(["-shared", "capture.o", "-o", "capture.so"]),
+            capture.clone().args(["-shared", "-o", "capture.so"]),
+            capture
+                .args(finds_leaks.then_some("-DLANES_LEAKS"))
+                .args(["-c", "-o", "capture.o"]),
         ]
     }
 

@@ -53,17 +53,18 @@ fn anonymous(folder: &Path, name: &str) -> String {
 pub struct Sccache {
     /// Set up to reach the server.
     pub client: Spec,
-    /// Absent if the user's own server is running.
+    /// Absent if the user has named a server that is running.
     server: Option<(Child, Stream)>,
     before: Value,
 }
 
-fn user_has_a_server() -> bool {
+/// One that merely runs at the default port may be of another version, with other settings.
+fn user_names_a_server() -> bool {
     let is_listening = |port: u16| TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok();
     match (std::env::var_os(SOCKET), std::env::var(PORT)) {
         (Some(socket), _) => UnixStream::connect(socket).is_ok(),
         (_, Ok(port)) => port.parse().is_ok_and(is_listening),
-        _ => is_listening(4226),
+        _ => false,
     }
 }
 
@@ -72,7 +73,7 @@ impl Sccache {
         let mut server = None;
         // A server of this build's own counts this build alone, reads today's settings, and
         // takes its compilers with it when the build is interrupted.
-        if !user_has_a_server() {
+        if !user_names_a_server() {
             let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|s| s.local_addr());
             let port = free
                 .map_err(|error| format!("no loopback port: {error}"))?

@@ -94,7 +94,7 @@ async fn run_logged(
 /// Writes the wrappers and compiles the runtime objects. If they differ from what the tree was
 /// built with, the tree starts empty.
 pub async fn equip(recipe: &Recipe<'_>, tree: &mut Tree) -> Result<(), Failure> {
-    let (files, mut commands) = (recipe.files(), recipe.kit_commands());
+    let (files, commands) = (recipe.files(), recipe.kit_commands());
     let tools = recipe.tools;
     let installed = fs::metadata(&tools.cc)
         .and_then(|file| file.modified())
@@ -113,10 +113,10 @@ pub async fn equip(recipe: &Recipe<'_>, tree: &mut Tree) -> Result<(), Failure> 
             .and_then(|()| fs::set_permissions(path, fs::Permissions::from_mode(mode)))
             .map_err(|error| Problem::io("write", path, error))?;
     }
-    let link = commands.pop();
+
     let step = |spec| run_step("compiling the runtime of lanes", spec, |_| {});
     try_join_all(commands.iter().map(step)).await?;
-    try_join_all(link.iter().map(step)).await?;
+
     Ok(tree.update(|stamp| {
         stamp.kit = Some(identity);
         stamp.sanitizers = recipe.lane.sanitizers.clone();
@@ -195,54 +195,80 @@ pub async fn compile(
     log: &Path,
     emit: Emit<'_>,
 ) -> Result<Built, Failure> {
-    let commands = recipe.compile(environment);
     if tree.audit().is_some() && is_up_to_date(recipe, environment).await {
         return Ok(Built::default());
     }
     let audited = tree.stamp.audit.clone();
     tree.update(|stamp| stamp.audit = None)?;
 
+    let warn = |text: &str| {
+        if process::interrupted().is_none() {
+            emit(Event::Warning(text));
+        }
+    };
     let mut cache = None;
     if let Some(tool) = &recipe.tools.cache {
-        match Cache::start(tool, recipe, environment).await {
-            Ok(started) => cache = Some(started),
-            Err(why) => emit(Event::Warning(&format!("building without a cache: {why}"))),
-        }
+        let started = Cache::start(tool, recipe, environment).await;
+        cache = started
+            .inspect_err(|why| warn(&format!("building without a cache: {why}")))
+            .ok();
     }
-    let mut built = Built::default();
-    let mut outcome = Ok(());
-    for mut spec in commands {
-        spec = spec
-            .env("NINJA_STATUS", "[%f/%t] ")
-            .env_remove("CLICOLOR_FORCE");
-        if let Some(cache) = &cache {
-            spec = cache.attach(spec);
-        }
-        let step = run_logged("the build", &spec, log, emit, |line| {
-            let doing = errors::progress(line).map(|(_, _, doing)| doing);
-            built.worked |= doing.is_some_and(|doing| !doing.starts_with("Re-checking globbed"));
-        });
-        outcome = match (outcome, step.await) {
-            (Err(Failure::Broken(first)), Err(Failure::Broken(next))) => Err(joined(first, next)),
-            (_, Err(failure)) | (Err(failure), Ok(())) => Err(failure),
-            (Ok(()), Ok(())) => Ok(()),
-        };
-        if process::interrupted().is_some() {
-            break;
-        }
-    }
+    let plain = recipe.compile(environment);
+    let attach = |spec: &Spec| {
+        cache
+            .iter()
+            .fold(spec.clone(), |spec, cache| cache.attach(spec))
+    };
+    let mut seen = Seen::default();
+    let mut outcome = run_ninja(plain.iter().map(attach), log, emit, &mut seen).await;
+    let mut stats = None;
     if let Some(cache) = cache {
-        match cache.finish().await {
-            Ok(stats) => built.cache = Some(stats).filter(|_| built.worked),
-            Err(why) if process::interrupted().is_none() => emit(Event::Warning(&why)),
-            Err(_) => {}
-        }
+        stats = cache.finish().await.inspect_err(|why| warn(why)).ok();
+    }
+    if seen.cache_failed && matches!(outcome, Err(Failure::Broken(_))) {
+        warn("sccache failed, so the rest is built without it");
+        outcome = run_ninja(plain.into_iter(), log, emit, &mut seen).await;
     }
     outcome?;
-    if !built.worked {
+    if !seen.worked {
         tree.update(|stamp| stamp.audit = audited)?;
     }
-    Ok(built)
+    Ok(Built {
+        worked: seen.worked,
+        cache: stats.filter(|_| seen.worked),
+    })
+}
+
+/// What ninja's output has shown.
+#[derive(Default)]
+struct Seen {
+    worked: bool,
+    cache_failed: bool,
+}
+
+async fn run_ninja(
+    commands: impl Iterator<Item = Spec>,
+    log: &Path,
+    emit: Emit<'_>,
+    seen: &mut Seen,
+) -> Result<(), Failure> {
+    let mut outcome = Ok(());
+    for spec in commands {
+        let spec = spec
+            .env("NINJA_STATUS", "[%f/%t] ")
+            .env_remove("CLICOLOR_FORCE");
+        let step = run_logged("the build", &spec, log, emit, |line| {
+            let doing = errors::progress(line).map(|(_, _, doing)| doing);
+            seen.worked |= doing.is_some_and(|doing| !doing.starts_with("Re-checking globbed"));
+            seen.cache_failed |= line.starts_with("sccache: ");
+        });
+        outcome = match (outcome, step.await) {
+            (_, Err(Failure::Interrupted(signal))) => return Err(Failure::Interrupted(signal)),
+            (Err(Failure::Broken(first)), Err(Failure::Broken(next))) => Err(joined(first, next)),
+            (earlier, this) => earlier.and(this),
+        };
+    }
+    outcome
 }
 
 /// A later target fails again on whatever it shares with an earlier one.

@@ -20,6 +20,10 @@
 #define HOOK __attribute__((visibility("default"), used, weak))
 #endif
 
+#ifdef LANES_LEAKS
+#include "lanes_leaks.h"
+#endif
+
 enum { TEXT, STARTED, THREADED, DIED };
 enum { CHUNK = 16384 };
 
