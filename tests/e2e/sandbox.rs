@@ -158,3 +158,46 @@ impl Ran {
         self
     }
 }
+
+/// The results of a lane, to ask questions of.
+pub trait Lookup {
+    fn test(&self, name: &str) -> &Value;
+    /// Each finding as `kind file:line`, sorted.
+    fn places(&self) -> Vec<String>;
+}
+
+impl Lookup for Value {
+    #[track_caller]
+    fn test(&self, name: &str) -> &Value {
+        let mut tests = self["tests"].as_array().unwrap().iter();
+        let test = tests.find(|test| test["name"] == name);
+        test.unwrap_or_else(|| panic!("no test {name} in {self:#}"))
+    }
+
+    fn places(&self) -> Vec<String> {
+        let place = |finding: &Value| {
+            let [kind, file] = ["kind", "file"].map(|key| finding[key].as_str().unwrap_or("?"));
+            format!("{kind} {file}:{}", finding["line"])
+        };
+        let mut places: Vec<_> = self["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(place)
+            .collect();
+        places.sort();
+        places
+    }
+}
+
+/// Waits for something that must happen. The limit only keeps a failure from hanging.
+#[track_caller]
+pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
+    for _ in 0..12_000 {
+        if has_happened() {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    panic!("never happened: {what}");
+}
