@@ -239,6 +239,46 @@ cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPA
             .args(defines.iter().map(|define| format!("-D{define}")))
     }
 
+    /// The entries of the tree's `CMakeCache.txt`, each as its name, type and value.
+    pub fn cache_entries(&self) -> Vec<[String; 3]> {
+        let cache = std::fs::read(self.folder.join("CMakeCache.txt")).unwrap_or_default();
+        let entry = |line: &str| {
+            let (key, value) = line.split_once('=')?;
+            let (name, kind) = key.split_once(':')?;
+            Some([name, kind, value].map(String::from))
+        };
+        let cache = String::from_utf8_lossy(&cache);
+        cache
+            .lines()
+            .filter(|line| !line.starts_with(['#', '/']))
+            .filter_map(entry)
+            .collect()
+    }
+
+    /// Most projects have an option for their tests, and no two call it the same.
+    pub fn how_to_get_tests(&self) -> String {
+        let is_off = |[name, kind, value]: &[String; 3]| {
+            let (name, value) = (name.to_uppercase(), value.to_uppercase());
+            let is_negative = ["DISABLE", "SKIP", "NO_"]
+                .iter()
+                .any(|word| name.contains(word));
+            kind == "BOOL"
+                && name.contains("TEST")
+                && !is_negative
+                && ["OFF", "0", "FALSE", "NO"].contains(&&*value)
+        };
+        let entries = self.cache_entries().into_iter().filter(is_off).take(5);
+        let flags: Vec<_> = entries.map(|[name, ..]| format!("-D {name}=ON")).collect();
+        if flags.is_empty() {
+            return "check `build.targets`, and that the top CMakeLists.txt calls enable_testing()"
+                .into();
+        }
+        format!(
+            "switch them on, on the command line or in `build.defines`: {}",
+            flags.join(", or ")
+        )
+    }
+
     pub fn ninja(&self, environment: &Environment) -> Spec {
         self.tool(&self.tools.ninja, environment).cwd(self.folder)
     }

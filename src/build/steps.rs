@@ -301,8 +301,7 @@ pub async fn audit(recipe: &Recipe<'_>, tree: &mut Tree) -> Result<Audit, Failur
     })?;
     let audit = objects::audit(recipe, &commands);
     if audit.total == 0 {
-        let cure = "switch the project's tests on with -D or `build.defines`, \
-                    or name what to build in `build.targets`";
+        let cure = recipe.how_to_get_tests();
         return Err(Problem::new("the build compiled no C or C++")
             .cure(cure)
             .into());

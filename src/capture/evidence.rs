@@ -222,6 +222,10 @@ impl Gatherer {
         self.output.feed(bytes, &mut take);
     }
 
+    pub fn add_fault(&mut self, fault: Fault) {
+        self.heard.evidence.add_fault(fault);
+    }
+
     pub fn has_fault(&self) -> bool {
         !self.heard.evidence.faults.is_empty()
     }

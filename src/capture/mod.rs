@@ -21,7 +21,7 @@ use nix::sys::socket::{MsgFlags, recv};
 use tokio::io::Interest;
 use tokio::net::UnixDatagram;
 
-use crate::findings::Placer;
+use crate::findings::{Fault, Placer};
 use crate::model::{Finding, Problem};
 use crate::process::tree;
 pub use evidence::{Evidence, Sighted};
@@ -217,6 +217,11 @@ impl Listener<'_> {
     /// When a sanitizer last printed.
     pub fn last_heard(&self) -> Option<Instant> {
         self.with(|gatherer, _| gatherer.last_heard)
+    }
+
+    /// For a fault that shows in the processes, and not in what they print.
+    pub fn add_fault(&self, fault: Fault) {
+        self.with(|gatherer, _| gatherer.add_fault(fault));
     }
 
     pub fn has_fault(&self) -> bool {

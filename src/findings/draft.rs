@@ -97,7 +97,12 @@ impl Draft {
 
     pub fn report(&self, summary: Option<&str>) -> Option<Report> {
         let unconfirmed = self.headline.doubtful && !self.has_frames && summary.is_none();
-        (!unconfirmed && self.leaks != Leaks::Dependent)
+        // UBSan tests whether it can read memory with a pipe. Out of descriptors, it takes every
+        // object's vptr for invalid. A pointer that really is wild crashes before this check.
+        let is_blind = self
+            .raw
+            .contains("object has invalid vptr\n<memory cannot be printed>");
+        (!unconfirmed && !is_blind && self.leaks != Leaks::Dependent)
             .then(|| Report::parse(self.headline.clone(), summary, self.raw[..self.sure].into()))
     }
 }

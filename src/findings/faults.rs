@@ -77,7 +77,7 @@ pub fn recognise(line: &str) -> Option<FaultKind> {
 }
 
 impl Fault {
-    pub(super) fn new(kind: FaultKind, line: &str) -> Self {
+    pub fn new(kind: FaultKind, line: &str) -> Self {
         let (scope, cause, cure) = explain(kind);
         let start = line.char_indices().rev().nth(399).map_or(0, |(at, _)| at);
         let problem = Problem::new(cause).detail(line[start..].trim()).cure(cure);
@@ -119,7 +119,7 @@ fn explain(kind: FaultKind) -> (Scope, &'static str, &'static str) {
         Valgrind => (
             Scope::Test,
             "the test runs an instrumented program under valgrind, and the two cannot work together",
-            "switch the project's use of valgrind off in `build.defines` or `test.env`, or list the test in `test.exclude_names`",
+            "switch the project's use of valgrind off in `build.defines` or `test.env` (often `USE_VALGRIND: 0`), or list the test in `test.exclude_names`",
         ),
         AddressLimit => (
             Scope::Machine,

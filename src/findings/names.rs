@@ -92,8 +92,9 @@ pub fn is_allocator(frame: &Frame) -> bool {
 pub fn is_synchroniser(frame: &Frame) -> bool {
     let function = regex!(
         r"(?xi-u)^~?_*(
-            ([a-z0-9]+_+)?((mutex|spin|rw|scoped|auto|read|write)_?)?(try_?|rd|wr|un)?
+            ([a-z0-9]+_+)?((mutex|spin|rw|scoped|auto|read|write|reader|writer)_?)?(try_?|rd|wr|un)?
                 lock(er|_?guard|_shared)?(_t)?
+          | (interceptor_)?pthread_(mutex|rwlock|spin|cond)_[a-z]+
           | ([a-z0-9]+_+)?(mutex|cond)_(init|destroy|acquire|release|enter|leave|(timed_?)?wait|signal|broadcast)
           | ([a-z0-9]+_+)?atomic[0-9]*_?(load|store|get|set|read|write|add|sub|inc|dec|fetch|exchange|xchg|cas|compare)[a-z0-9_]*
         )$"

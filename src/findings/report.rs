@@ -127,7 +127,7 @@ fn message(headline: &Headline, stacks: &[Stack], raw: &str) -> String {
         return headline.message.clone();
     }
     let object = regex!(
-        r"Location is (global '.*?'|heap block of size [0-9]+|file descriptor [0-9]+)|is located ([0-9]+ bytes [a-z ]+ ([0-9]+-byte region|global variable '.*?'))|('[^'\n]*') [^'\n]*<== Memory access"
+        r"Location is (global '[^<].*?'|heap block of size [0-9]+|file descriptor [0-9]+)|is located ([0-9]+ bytes [a-z ]+ ([0-9]+-byte region|global variable '.*?'))|('[^'\n]*') [^'\n]*<== Memory access"
     );
     match object.captures(raw) {
         Some(found) => match found.get(2) {

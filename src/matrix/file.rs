@@ -140,6 +140,8 @@ section! {
         jobs: One<u64>,
         /// The memory that one test's processes may hold, such as 4GiB.
         memory: One<Bytes>,
+        /// Give each test a loopback network of its own, or (false) not even overlapping copies.
+        isolate: One<bool>,
         /// Settings for some of the tests.
         overrides: List<Override>,
         ..include: Matcher

@@ -165,6 +165,7 @@ fn test(test: &file::Test) -> Result<Test, Mistake> {
         timeout: one(&test.timeout)?.unwrap_or(DEFAULT_TIMEOUT),
         timeout_scale: one(&test.timeout_scale)?.unwrap_or(1.0),
         jobs: one(&test.jobs)?.map(|jobs| jobs as usize),
+        isolate: one(&test.isolate)?,
         memory: one(&test.memory)?.map(|bytes| bytes.0),
         overrides: overrides.collect::<Result<_, Mistake>>()?,
     })

@@ -73,6 +73,8 @@ pub struct Test {
     pub jobs: Option<usize>,
     /// The bytes that one test's processes may hold.
     pub memory: Option<u64>,
+    /// Whether each attempt has a loopback network of its own.
+    pub isolate: Option<bool>,
     pub overrides: Vec<Override>,
 }
 

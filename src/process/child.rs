@@ -123,9 +123,7 @@ impl Spec {
         if let Some(cwd) = &self.cwd {
             command.current_dir(cwd);
         }
-        if let Some(network) = &self.network {
-            network.enter(&mut command);
-        }
+
         command
     }
 
@@ -169,7 +167,11 @@ impl Child {
             .stdin(Stdio::null())
             .stdout(out)
             .stderr(err);
-        Ok(Self::adopt(spec.inherited(|| command.spawn())?, spec.tag))
+        let child = spec.inherited(|| match &spec.network {
+            Some(network) => network.spawn(&mut command),
+            None => command.spawn(),
+        });
+        Ok(Self::adopt(child?, spec.tag))
     }
 
     pub(super) fn adopt(child: std::process::Child, tag: Option<u64>) -> Self {

@@ -6,7 +6,7 @@ mod capped;
 mod child;
 mod lines;
 pub mod machine;
-mod network;
+pub mod network;
 mod run;
 mod spec;
 mod supervisor;

@@ -8,7 +8,9 @@ use std::process::Command;
 use std::sync::Arc;
 
 use nix::fcntl::{OFlag, open};
+use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use nix::libc;
+use nix::net::if_::InterfaceFlags;
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::signal::Signal;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
@@ -17,9 +19,45 @@ use nix::unistd::{getegid, geteuid, write};
 
 use super::{Child, tree};
 
-/// The namespaces to enter, in order.
 #[derive(Clone, Debug)]
-pub struct Network(Arc<Vec<File>>);
+pub struct Network {
+    /// The namespaces to enter, in order.
+    files: Arc<Vec<File>>,
+    /// This process's own, if it may come back to it. Then a child can inherit the network,
+    /// which is far cheaper than a fork that enters it.
+    home: Option<Arc<File>>,
+}
+
+/// Whether a private loopback would offer a test all that this process's network does.
+pub fn is_bare() -> bool {
+    let rows = |table: &str| -> Vec<Vec<String>> {
+        let text = std::fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default();
+        let words = |line: &str| line.split_whitespace().map(String::from).collect();
+        text.lines().skip(1).map(words).collect()
+    };
+    let is_plain_loopback = |each: InterfaceAddress| {
+        let is_extra = each.address.is_some_and(|address| {
+            match (address.as_sockaddr_in(), address.as_sockaddr_in6()) {
+                (Some(four), _) => !four.ip().is_loopback(),
+                (_, Some(six)) => !six.ip().is_loopback(),
+                _ => false,
+            }
+        });
+        !is_extra
+            && each.flags.contains(InterfaceFlags::IFF_LOOPBACK)
+                == each.flags.contains(InterfaceFlags::IFF_UP)
+    };
+    let listens = |row: &Vec<String>| row.get(3).is_some_and(|state| state == "0A");
+    let is_abstract = |row: &Vec<String>| row.get(7).is_some_and(|path| path.starts_with('@'));
+    getifaddrs().is_ok_and(|mut all| all.all(is_plain_loopback))
+        && ["route", "udp", "udp6"]
+            .iter()
+            .all(|table| rows(table).is_empty())
+        && !["tcp", "tcp6"]
+            .iter()
+            .any(|table| rows(table).iter().any(listens))
+        && !rows("unix").iter().any(is_abstract)
+}
 
 fn loopback_up() -> nix::Result<()> {
     let socket = socket(
@@ -72,17 +110,28 @@ impl Network {
             .map(|kind| File::open(format!("/proc/{}/ns/{kind}", holder.pid)));
         let files: io::Result<_> = files.collect();
         tree::signal(&[holder.pid], Signal::SIGKILL);
-        Ok(Self(Arc::new(files?)))
+        let home = File::open("/proc/thread-self/ns/net").ok();
+        let home = home.filter(|home| is_root && setns(home, CloneFlags::CLONE_NEWNET).is_ok());
+        Ok(Self {
+            files: Arc::new(files?),
+            home: home.map(Arc::new),
+        })
     }
 
-    pub(super) fn enter(&self, command: &mut Command) {
-        let files = self.0.clone();
+    pub(super) fn spawn(&self, command: &mut Command) -> io::Result<std::process::Child> {
+        if let Some(home) = &self.home {
+            setns(&self.files[0], CloneFlags::CLONE_NEWNET)?;
+            let child = command.spawn();
+            setns(home, CloneFlags::CLONE_NEWNET)?;
+            return child;
+        }
+        let files = self.files.clone();
         let enter = move || {
             Ok(files
                 .iter()
                 .try_for_each(|file| setns(file, CloneFlags::empty()))?)
         };
         // SAFETY: `enter` only makes system calls.
-        unsafe { command.pre_exec(enter) };
+        unsafe { command.pre_exec(enter) }.spawn()
     }
 }

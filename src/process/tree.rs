@@ -133,6 +133,20 @@ fn thread_state(pid: Pid, thread: Pid) -> Option<char> {
     stat.rsplit_once(") ")?.1.chars().next()
 }
 
+/// Whether the process is valgrind, running a program or library from this folder.
+pub fn is_valgrind_on(pid: Pid, folder: &std::path::Path) -> bool {
+    let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let name = read("comm");
+    ["memcheck-", "helgrind-", "drd-"]
+        .iter()
+        .any(|tool| name.starts_with(tool))
+        && read("maps").contains(&*folder.to_string_lossy())
+}
+
+pub fn is_zombie(pid: Pid) -> bool {
+    threads(pid).all(|thread| thread_state(pid, thread) == Some('Z'))
+}
+
 /// A thread's name, its state and the kernel function in which it sleeps.
 pub fn describe(pid: Pid, thread: Pid) -> String {
     let read = |file| fs::read_to_string(format!("/proc/{pid}/task/{thread}/{file}"));

@@ -145,6 +145,7 @@ fn lane(resolved: &Resolved) -> Value {
             "timeout_scale": test.timeout_scale,
             "jobs": test.jobs,
             "memory": test.memory,
+            "isolate": test.isolate,
             "overrides": overrides.collect::<Vec<_>>(),
         },
         "stress": stress.collect::<Vec<_>>(),
@@ -197,6 +198,7 @@ fn block(resolved: &Resolved) -> String {
         join([time(test.timeout)].into_iter().chain(scale)),
     );
     row("test jobs", join(test.jobs));
+    row("isolate", join(test.isolate));
     row("memory", join(test.memory.map(indicatif::HumanBytes)));
     (test.overrides.iter()).for_each(|rule| row("override", rule_text(rule)));
     (lane.stress.iter()).for_each(|step| row("stress", step_text(step)));

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 
 use super::environment::{self, Changes};
 use super::history::{History, Past};
@@ -17,6 +18,7 @@ use super::pass::{Attempt, Pass, Worth};
 use super::settings::{Resolver, Settings};
 use super::verdict::Judgement;
 use crate::capture::Listener;
+use crate::findings::{Fault, FaultKind};
 use crate::model::{Problem, Sanitizer, Status};
 use crate::process::{self, Capped, Spec, Usage, tree};
 
@@ -147,6 +149,23 @@ impl Trial<'_> {
     pub fn print(&mut self, bytes: &[u8]) {
         self.listener.output(bytes);
         self.output.push(bytes);
+    }
+
+    /// The error says why these processes must be stopped.
+    pub fn sample(&mut self, processes: &[Pid]) -> Result<(), String> {
+        // valgrind tries to track a sanitizer's terabytes of shadow memory.
+        let recipe = self.bench.resolver.recipe;
+        if recipe.lane.sanitizers != [Sanitizer::Undefined]
+            && processes
+                .iter()
+                .any(|&pid| tree::is_valgrind_on(pid, recipe.folder))
+        {
+            let fault = Fault::new(FaultKind::Valgrind, "");
+            let cause = fault.problem.cause.clone();
+            self.listener.add_fault(fault);
+            return Err(cause);
+        }
+        self.meter.sample(processes)
     }
 
     pub fn has_leftovers(&self) -> bool {

@@ -159,8 +159,8 @@ fn note(engine: &Engine, suspect: &Suspect, cause: Cause) -> Option<String> {
                 .into(),
         ),
         Cause::Unclear => Some(format!(
-            "It passes alone. It failed beside {}. If they share a file or a port, {SEPARATE}. \
-             If not, it is flaky, and `lanes hunt` can show how often.",
+            "It passes alone. It failed beside {}. If they share a file or a port, {SEPARATE} \
+             (for ports, `isolate: true` under `test` does it too). If not, it is flaky, and `lanes hunt` can show how often.",
             names.join(", ")
         )),
     }

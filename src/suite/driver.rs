@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::bench::Bench;
-use super::launch::Networks;
 use super::ledger::Ledger;
+use super::networks::Networks;
 use super::pass::{self, Attempt, Observer, Pass, Quota, Stop, Worth};
 use super::schedule::{Outcome, Overlap};
 use super::shard::Split;

@@ -1,6 +1,5 @@
 //! One attempt under the native runner, from its start to the end of its last process.
 
-use std::cell::{Cell, RefCell};
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -11,6 +10,7 @@ use tokio::time::sleep_until;
 
 use super::bench::{Bench, End, Trial, settle};
 use super::listing::Test;
+use super::networks::Networks;
 use super::pass::{Attempt, Worth};
 use super::verdict::{self, Judgement};
 use super::watch::{Patterns, Watch};
@@ -20,23 +20,6 @@ use crate::process::{self, Child, Ending, Network, Spec, Stream, Usage};
 
 /// A test whose sanitizer has given up is red already, and often waits for ever.
 const AFTER_FAULT: Duration = Duration::from_secs(10);
-
-/// Loopback networks that no attempt is using. Making one costs more than a short test.
-#[derive(Default)]
-pub struct Networks {
-    free: RefCell<Vec<Network>>,
-    /// Whether the kernel has refused one.
-    pub refused: Cell<bool>,
-}
-
-impl Networks {
-    fn take(&self) -> Option<Network> {
-        let free = self.free.borrow_mut().pop();
-        let network = free.or_else(|| (!self.refused.get()).then(Network::new)?.ok());
-        self.refused.set(self.refused.get() || network.is_none());
-        network
-    }
-}
 
 pub struct Launch {
     pub test: usize,
@@ -114,8 +97,8 @@ impl Launch {
         spec.env.append(&mut trial.overlay);
         spec.tag = Some(trial.listener.tag);
         // A fixture's tests must reach what its setup started.
-        let isolated = self.overlaps && bench.groups[self.test].is_none();
-        let network = isolated.then(|| networks.take()).flatten();
+        let is_free = bench.groups[self.test].is_none();
+        let network = is_free.then(|| networks.take(self.overlaps)).flatten();
         spec.network = network.clone();
         Ok(match spawn(spec) {
             Ok((child, stream)) => Ok(Started {
@@ -176,7 +159,7 @@ impl<'a> Started<'a> {
             Cause::TimedOut(limit) => {
                 if !self.launch.is_retry && self.trial.meter.was_starved() {
                     worth = Worth::Starved;
-                } else {
+                } else if !self.trial.listener.has_fault() {
                     let stacks = stacks::of(&self.child.processes()).await;
                     self.drain();
                     self.trial.output.push(stacks.as_bytes());
@@ -224,7 +207,7 @@ impl<'a> Started<'a> {
         let mut attempt = self.trial.conclude(end, !lingers);
         attempt.overlapped = self.launch.overlaps;
         if let Some((network, networks)) = self.network.take() {
-            networks.free.borrow_mut().push(network);
+            networks.give_back(network);
         }
         (attempt, lingers.then(|| Box::new(self)))
     }
@@ -256,7 +239,7 @@ impl<'a> Started<'a> {
                 _ = &mut interruption => return Cause::Cancelled,
                 Some(_) = async { Some(cancel.as_mut()?.changed().await) } => return Cause::Cancelled,
                 () = sleep_until(wake.into()) => {
-                    if let Err(reason) = self.trial.meter.sample(&self.child.processes()) {
+                    if let Err(reason) = self.trial.sample(&self.child.processes()) {
                         return Cause::Stopped(reason);
                     }
                     if deadline.is_some_and(|deadline| deadline <= Instant::now()) {

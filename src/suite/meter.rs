@@ -144,7 +144,7 @@ impl Meter<'_> {
         }
         let machine = self.meters.memory();
         let is_largest = || gauges.values().all(|other| other.memory <= memory);
-        let is_short = machine.available < machine.total / 12 && is_largest();
+        let is_short = machine.available < machine.total / 8 && is_largest();
         let limit = if is_short {
             self.meters.limit.min(machine.total / 16)
         } else {

@@ -20,6 +20,7 @@ mod ledger;
 mod listing;
 mod meter;
 mod native;
+mod networks;
 mod pass;
 mod reproduce;
 mod schedule;

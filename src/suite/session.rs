@@ -9,9 +9,9 @@ use super::bench::Bench;
 use super::driver::{Driver, Engine};
 use super::history::History;
 use super::hunt::Hunt;
-use super::launch::Networks;
 use super::ledger::Ledger;
 use super::meter::Meters;
+use super::networks::Networks;
 use super::select::{Filter, select};
 use super::settings::Resolver;
 use super::shard::Split;
@@ -19,7 +19,7 @@ use super::{Reproduce, Runner, ctest, graph};
 use crate::build::{Environment, Recipe};
 use crate::capture::{Capture, Options, Suppression};
 use crate::model::{
-    Event, Failure, Problem, Results, Shard, Stage, Stages, Status, SuppressionUse,
+    Event, Failure, Problem, Results, Shard, Stage, Stages, Status, SuppressionUse, TestResult,
 };
 use crate::record::Baseline;
 
@@ -105,7 +105,7 @@ impl Session<'_> {
                 bench: &bench,
                 runner,
                 jobs,
-                networks: Networks::default(),
+                networks: Networks::new(lane.test.isolate, jobs),
                 emit,
             },
             ledger: Ledger::new(&bench, self.baseline, self.reproduce, self.folder, emit),
@@ -125,9 +125,9 @@ impl Session<'_> {
             Some(hunt) => self.hunt(hunt, &mut driver, &chosen).await,
             None => self.test(&mut driver, &chosen, split.as_ref()).await,
         };
-        if driver.engine.networks.refused.get() {
+        if driver.engine.networks.missed.get() {
             emit(Event::Note(
-                "overlapping copies share one network, since this kernel gives this user no namespaces",
+                "the tests share one network, since this kernel gives this user no namespaces",
             ));
         }
 
@@ -136,6 +136,18 @@ impl Session<'_> {
         if has_passed && !ledger.saw_instrumented {
             emit(Event::Warning(
                 "no test started an instrumented program of this build",
+            ));
+        }
+        let is_plain_failure = |row: &TestResult| {
+            row.status == Status::Failed && row.findings.is_empty() && row.notes.is_empty()
+        };
+        if ledger
+            .rows
+            .values()
+            .any(|row| is_plain_failure(row) && row.runs == 1)
+        {
+            emit(Event::Note(
+                "a test that cannot work under a sanitizer can be left out with `test.exclude_names`, or some of its cases with `env` in `test.overrides`",
             ));
         }
         results.suppressions = self.suppression_use(&ledger.suppressed);
@@ -164,9 +176,7 @@ impl Session<'_> {
     fn choose(&self, bench: &Bench) -> Result<Vec<usize>, Problem> {
         let (lane, tests) = (self.recipe.lane, &bench.tests);
         if tests.is_empty() {
-            let cure = "switch the project's tests on, often with -D BUILD_TESTING=ON, and check \
-                        that the top CMakeLists.txt calls enable_testing()";
-            return Err(Problem::new("the build has no tests").cure(cure));
+            return Err(Problem::new("the build has no tests").cure(self.recipe.how_to_get_tests()));
         }
         let mut selection = select(tests, &lane.test, &self.request.filter);
         if let Some(only) = &self.request.only {

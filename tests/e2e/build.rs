@@ -241,7 +241,11 @@ set_tests_properties(b PROPERTIES LABELS noasan)",
     let sandbox = sandbox
         .file("a.c", CLEAN)
         .file("b.c", OVERFLOW)
-        .env("SCCACHE_IDLE_TIMEOUT", "5");
+        .env("SCCACHE_IDLE_TIMEOUT", "5")
+        .env(
+            "SCCACHE_SERVER_PORT",
+            crate::sandbox::free_port().to_string(),
+        );
     let run = || {
         sandbox.write(
             "plan.sh",
@@ -264,4 +268,15 @@ set_tests_properties(b PROPERTIES LABELS noasan)",
         "gcc-toolset-99",
     ]);
     missing.code(0).says("exit 3");
+}
+
+#[test]
+fn a_build_without_tests_names_the_option_that_is_off() {
+    let sandbox = Sandbox::new()
+        .cmake("option(ACME_BUILD_TESTS \"\" OFF)\nadd_library(a a.c)")
+        .file("a.c", CLEAN);
+    sandbox
+        .lanes(&["run", "ubsan"])
+        .code(3)
+        .says("-D ACME_BUILD_TESTS=ON");
 }

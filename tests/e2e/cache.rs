@@ -55,11 +55,7 @@ impl Drop for Server {
 #[test]
 fn two_checkouts_share_hits_through_redis() {
     let host = Sandbox::new();
-    let port = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port();
+    let port = crate::sandbox::free_port();
     let mut redis = host.command(
         "redis-server",
         &["--bind", "127.0.0.1", "--port", &port.to_string()],

@@ -28,7 +28,7 @@ add_test(NAME guilty COMMAND sh -c "setsid -f env -i /bin/sh -c '/bin/sleep 0.2;
 fn a_program_without_the_hook_is_caught_by_its_output_in_mid_line() {
     let sandbox = Sandbox::new()
         .cmake(
-            r#"add_executable(clean clean.c)
+            r#"add_executable(fine clean.c)
 add_test(NAME foreign COMMAND sh -c "printf dots...; ${PROJECT_SOURCE_DIR}/bug; true")"#,
         )
         .file("clean.c", CLEAN)
@@ -202,7 +202,7 @@ foreach(name fine race overflow)
 endforeach()"#;
     let matrix = "
 defaults: { test: { overrides: [{ names: ., preload: true }] } }
-lanes: { asan: { sanitizers: [address, undefined] }, tsan: { sanitizers: [thread] } }
+lanes: { asan: { sanitizers: [address, undefined], build: { flags: [-fno-sanitize=object-size] } }, tsan: { sanitizers: [thread] } }
 ";
     let sandbox = Sandbox::named("with space")
         .cmake(cmake)
@@ -249,4 +249,25 @@ int main(void) { void *volatile p = malloc((size_t)1 << 62); return p != 0; }";
             .lanes(&["run", "asan", "--toolchain", compiler])
             .code(0);
     }
+}
+
+#[test]
+fn a_lock_order_bug_is_placed_past_the_project_s_lock_class() {
+    let header = "#include <pthread.h>
+struct Guard { pthread_rwlock_t l = PTHREAD_RWLOCK_INITIALIZER;
+  void WriterLock() { pthread_rwlock_wrlock(&l); }
+  void Unlock() { pthread_rwlock_unlock(&l); } };";
+    let program = "#include \"guard.h\"
+Guard a, b;
+void both(Guard &x, Guard &y) { x.WriterLock(); y.WriterLock(); y.Unlock(); x.Unlock(); }
+int main() { both(a, b); both(b, a); }";
+    let sandbox = Sandbox::new()
+        .cmake("program(a.cpp)")
+        .file("guard.h", header)
+        .file("a.cpp", program);
+    sandbox.lanes(&["run", "tsan"]).code(1);
+    assert_eq!(
+        sandbox.results("tsan").places(),
+        ["lock-order-inversion a.cpp:3"]
+    );
 }

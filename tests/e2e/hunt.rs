@@ -52,7 +52,7 @@ fn repeats_expose_what_plain_runs_do_not_and_fail_no_correct_program() {
             ],
             [1, 1]
         );
-        run("ok", "30").code(0);
+        run("^ok", "30").code(0);
     }
     sandbox
         .lanes(&["run", "asan", "-R", "seat", "--repeat", "500"])

@@ -105,3 +105,38 @@ fn reports_without_names_break_the_lane() {
         .matrix(matrix);
     sandbox.lanes(&["run"]).code(3).says("symbolizer");
 }
+
+#[test]
+fn valgrind_on_an_instrumented_program_is_stopped_and_named() {
+    let cmake = "add_executable(a a.c)\nadd_test(NAME a COMMAND valgrind -q $<TARGET_FILE:a>)";
+    let sandbox = Sandbox::new().cmake(cmake).file("a.c", CLEAN);
+    sandbox
+        .lanes(&["run", "tsan"])
+        .code(1)
+        .says("under valgrind")
+        .says("USE_VALGRIND");
+}
+
+#[test]
+fn running_out_of_descriptors_is_no_type_mismatch() {
+    let program = "#include <sys/resource.h>
+struct A { virtual int f() { return 0; } };
+int main() {
+  A a, *volatile p = &a;
+  rlimit old, none;
+  getrlimit(RLIMIT_NOFILE, &old), none = old, none.rlim_cur = 3;
+  setrlimit(RLIMIT_NOFILE, &none);
+  return p->f() + setrlimit(RLIMIT_NOFILE, &old);
+}";
+    let sandbox = Sandbox::new()
+        .cmake("program(a.cpp)")
+        .file("a.cpp", program);
+    sandbox
+        .lanes(&["run", "ubsan", "--toolchain", "gcc"])
+        .code(0);
+    assert!(
+        sandbox
+            .read("build-lanes/ubsan/results/logs/1-a.1.log")
+            .contains("invalid vptr")
+    );
+}

@@ -50,12 +50,18 @@ fn random_test(rng: &mut Rng, index: usize) -> String {
     maybe(rng, 6, "SKIP_REGULAR_EXPRESSION", &regexes);
     maybe(rng, 5, "WILL_FAIL", &["ON"]);
     maybe(rng, 5, "SKIP_RETURN_CODE", &["0", "77"]);
-    maybe(rng, 15, "DISABLED", &["ON"]);
+    let is_enabled = maybe(rng, 15, "DISABLED", &["ON"]).is_none();
     maybe(rng, 12, "RUN_SERIAL", &["ON"]);
     maybe(rng, 12, "PROCESSORS", &["2", "64"]);
     maybe(rng, 12, "COST", &["5"]);
     maybe(rng, 10, "REQUIRED_FILES", &["absent", "CMakeCache.txt"]);
-    maybe(rng, 6, "WORKING_DIRECTORY", &["sub", "sub", "absent"]);
+    // ctest calls a disabled test with no folder Not Run, and then goes on as if it were disabled.
+    maybe(
+        rng,
+        6,
+        "WORKING_DIRECTORY",
+        &["sub", if is_enabled { "absent" } else { "sub" }],
+    );
     maybe(rng, 3, "ENVIRONMENT", &["A=x", "A=x;B=y", "A=;B"]);
     let changes = [
         "B=path_list_append:z",

@@ -38,9 +38,9 @@ pub const RUNNERS: [&str; 2] = ["--runner=native", "--runner=ctest"];
 
 /// A project whose tests are shell commands, as `sh_test(name [[command]] PROPERTY value...)`.
 pub fn shell_suite(tests: &str) -> crate::sandbox::Sandbox {
-    let helper = "add_executable(clean clean.c)
+    let helper = "add_executable(fine clean.c)
 function(sh_test name command)
-  add_test(NAME ${name} COMMAND sh -c \"${command}\" $<TARGET_FILE:clean>)
+  add_test(NAME ${name} COMMAND sh -c \"${command}\" $<TARGET_FILE:fine>)
   if(ARGN)
     set_tests_properties(${name} PROPERTIES ${ARGN})
   endif()

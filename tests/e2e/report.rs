@@ -572,8 +572,6 @@ fn overflowing() -> Sandbox {
         .cmake("program(fine.c)\nprogram(overflow.c)")
         .file("fine.c", "int main(void) { return 0; }\n")
         .file("overflow.c", overflow)
-        // Nothing listens there, so a server that runs on this machine is left out of it.
-        .env("SCCACHE_SERVER_PORT", "0")
 }
 
 #[test]

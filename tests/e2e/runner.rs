@@ -397,3 +397,18 @@ add_subdirectory("sub dir")"#;
         .says("exited with code 9");
     assert_eq!(column(&sandbox.results("asan"), "runs"), json!([1]));
 }
+
+#[test]
+fn tests_get_networks_of_their_own_when_told_or_where_nothing_is_lost() {
+    let sandbox = shell_suite("sh_test(where [[readlink /proc/self/ns/net >seen]])");
+    let is_isolated = |settings: &str, set_up: &str| {
+        sandbox.write("lanes.yaml", lane(&format!("test: {{ {settings} }}")));
+        let script =
+            format!("ip link set lo up; {set_up} readlink /proc/self/ns/net >home; $0 run");
+        sandbox.tool("unshare", &["-rn", "sh", "-ec", &script, LANES]);
+        sandbox.read("home") != sandbox.read("build-lanes/it/build/seen")
+    };
+    let address = "ip address add 192.0.2.1/32 dev lo;";
+    assert!(is_isolated("", "") && is_isolated("isolate: true", address));
+    assert!(!is_isolated("", address) && !is_isolated("isolate: false", ""));
+}

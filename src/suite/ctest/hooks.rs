@@ -101,7 +101,13 @@ endfunction()
     }
 
     pub fn set_timeout(&mut self, name: &str, timeout: Duration) {
-        self.set(name, &format!("TIMEOUT {}", timeout.as_secs_f64()));
+        // Before ctest 3.27, `--timeout` wins over a zero, which means no limit.
+        let seconds = if timeout.is_zero() {
+            1e7
+        } else {
+            timeout.as_secs_f64()
+        };
+        self.set(name, &format!("TIMEOUT {seconds}"));
     }
 
     pub fn set(&mut self, name: &str, properties: &str) {

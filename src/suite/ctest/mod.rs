@@ -21,14 +21,11 @@ use round::Round;
 
 /// ctest on the lane's build tree. `base` has the lane's environment.
 pub fn command(recipe: &Recipe, base: &Spec) -> Spec {
-    let cache = std::fs::read_to_string(recipe.folder.join("CMakeCache.txt")).unwrap_or_default();
-    let mut types = cache
-        .lines()
-        .filter(|line| line.starts_with("CMAKE_BUILD_TYPE:"));
-    let kind = types
-        .next()
-        .and_then(|line| line.split_once('='))
-        .map(|(_, kind)| kind);
+    let entries = recipe.cache_entries();
+    let kind = entries
+        .iter()
+        .find(|[name, ..]| name == "CMAKE_BUILD_TYPE")
+        .map(|[.., kind]| kind.as_str());
     let mut ctest = base.clone().cwd(recipe.folder);
     ctest.program = recipe.tools.ctest.clone();
     for name in [

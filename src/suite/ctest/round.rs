@@ -67,7 +67,7 @@ impl<'a> Round<'a> {
             let test = &bench.tests[index];
             scripts.add(&test.name, test.duplicate, position + 1);
             let timeout = bench.timeout(index, self.pass);
-            if timeout != test.timeout.unwrap_or(bench.default_timeout) {
+            if timeout.is_zero() || timeout != test.timeout.unwrap_or(bench.default_timeout) {
                 scripts.set_timeout(&test.name, timeout);
             }
             if bench.is_serial(index) != test.serial {
@@ -288,7 +288,7 @@ fn greet(stream: tokio::net::UnixStream) -> Option<(usize, Shim)> {
 impl State<'_> {
     fn sample(&mut self) {
         for open in self.open.values_mut() {
-            if let Err(reason) = open.trial.meter.sample(&open.processes()) {
+            if let Err(reason) = open.trial.sample(&open.processes()) {
                 open.kill(Worth::Run, Judgement::new(Status::Failed, reason));
             }
         }
