@@ -3,7 +3,7 @@
 //! The runs made here are not counted as the test's, and never turn a failure into a pass.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::driver::{self, Engine};
 use super::ledger::Ledger;
@@ -12,6 +12,7 @@ use super::schedule::Overlap;
 use crate::model::{Failure, Status};
 
 /// Bounds on the time that explaining may take.
+const EXPLAINING_TIME: Duration = Duration::from_secs(60);
 const MOST_SUSPECTS: usize = 20;
 const LONGEST_SUSPECT: Duration = Duration::from_secs(120);
 const PROBE_TIME: Duration = Duration::from_secs(10);
@@ -175,7 +176,9 @@ pub async fn explain(
     let is_worth_it = |suspect: &&Suspect| {
         suspect.elapsed < LONGEST_SUSPECT && !engine.bench.tests[suspect.test].is_fixture()
     };
-    for suspect in suspects.iter().filter(is_worth_it).take(MOST_SUSPECTS) {
+    let started = Instant::now();
+    let suspects = suspects.iter().filter(is_worth_it).take(MOST_SUSPECTS);
+    for suspect in suspects.take_while(|_| started.elapsed() < EXPLAINING_TIME) {
         let cause = cause(engine, ledger, suspect).await?;
         annotate(engine, ledger, suspect, cause);
     }

@@ -228,7 +228,7 @@ extern \"C\" int call() { A a; A *volatile p = &a; return p->f(); }";
         .file("l.cpp", library)
         .file("a.c", "int call(void);\nint main(void) { return call(); }");
     sandbox
-        .lanes(&["run", "asan-ubsan", "--toolchain", "clang"])
+        .lanes(&["run", "asan-ubsan", "--toolchain", "clang-19"])
         .code(0);
 }
 

@@ -53,6 +53,7 @@ impl Drop for Server {
 }
 
 #[test]
+#[ignore = "Debian 12 builds sccache without Redis; .ci/run runs this with a newer one"]
 fn two_checkouts_share_hits_through_redis() {
     let host = Sandbox::new();
     let port = crate::sandbox::free_port();

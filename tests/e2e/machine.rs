@@ -98,7 +98,7 @@ fn msan_refuses_cxx_that_uses_an_uninstrumented_library() {
 
 #[test]
 fn reports_without_names_break_the_lane() {
-    let matrix = "lanes: { it: { sanitizers: [address], toolchain: clang, options: { external_symbolizer_path: '' , allow_addr2line: 0 } } }";
+    let matrix = "lanes: { it: { sanitizers: [address], toolchain: clang-19, options: { external_symbolizer_path: '' , allow_addr2line: 0 } } }";
     let sandbox = Sandbox::new()
         .cmake("program(a.c)")
         .file("a.c", CLEAN)

@@ -33,7 +33,7 @@ int main(int argc, char **argv) {
 }
 ";
 
-pub const COMPILERS: [&str; 2] = ["gcc", "clang"];
+pub const COMPILERS: [&str; 2] = ["gcc", "clang-19"];
 pub const RUNNERS: [&str; 2] = ["--runner=native", "--runner=ctest"];
 
 /// A project whose tests are shell commands, as `sh_test(name [[command]] PROPERTY value...)`.

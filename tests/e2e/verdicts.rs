@@ -85,7 +85,7 @@ fn check_all(compiler: &str, runner: &str) {
         if is_beyond_ctest
             || case["compiler"]
                 .as_str()
-                .is_some_and(|only| only != compiler)
+                .is_some_and(|only| !compiler.starts_with(only))
         {
             continue;
         }
@@ -109,5 +109,5 @@ fn gcc_with_the_native_runner() {
 
 #[test]
 fn clang_with_the_ctest_runner() {
-    check_all("clang", "ctest");
+    check_all("clang-19", "ctest");
 }
