@@ -4,6 +4,7 @@ mod audit;
 mod cache;
 mod errors;
 mod flags;
+mod object;
 mod recipe;
 mod sccache;
 mod steps;

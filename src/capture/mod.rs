@@ -3,9 +3,11 @@
 //! Each attempt's processes carry a tag: `01`, then 26 bits for the run, 8 for a set of runtime
 //! options and 28 for the attempt. `runtime/lanes_capture.c` finds this run's folder from it.
 
+mod canary;
 mod evidence;
 mod options;
 mod proof;
+mod spelling;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -24,10 +26,11 @@ use tokio::net::UnixDatagram;
 use crate::findings::{Fault, Placer};
 use crate::model::{Finding, Problem};
 use crate::process::tree;
+pub use canary::Prover;
 pub use evidence::{Evidence, Sighted};
 use evidence::{Gatherer, Message, Sources};
 pub use options::{Options, Suppression, Tuning, ambient, suppressions};
-pub use proof::{Proof, Prover};
+pub use proof::Proof;
 
 const RUN_SHIFT: u32 = 36;
 const SET_SHIFT: u32 = 28;

@@ -278,6 +278,11 @@ impl Pipeline<'_> {
             audit.instrumented, audit.total
         );
         self.stages.finish(true, &summary);
+        for source in &audit.allocators {
+            self.warn(&format!(
+                "{source} defines malloc, so the heap of any program that links it is not checked"
+            ));
+        }
         if !audit.missing.is_empty() {
             let (shown, rest) = audit.missing.split_at(audit.missing.len().min(20));
             let more = if rest.is_empty() {

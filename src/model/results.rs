@@ -186,6 +186,9 @@ pub struct Audit {
     pub instrumented: u64,
     /// The source files of the others.
     pub missing: Vec<String>,
+    /// Sources that define `malloc`, which the sanitizer then cannot watch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allocators: Vec<String>,
     /// Whether the objects call into the C++ library, which matters under MSan.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cxx_library: bool,

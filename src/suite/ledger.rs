@@ -6,9 +6,10 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use super::bench::Bench;
+use super::logs::Logs;
 use super::pass::{Attempt, Worth};
 use super::reproduce::Reproduce;
-use super::verdict::{self, CUT_SHORT, Judgement};
+use super::verdict::{self, Judgement};
 use crate::findings::FaultKind;
 use crate::model::{
     Emit, Event, FailedAttempt, Finding, FindingStatus, Problem, Results, Sighting, Status,
@@ -19,6 +20,8 @@ use crate::record::Baseline;
 
 /// Only the first failures keep much of their output in the results. All keep their logs.
 const FULL_FAILURES: usize = 200;
+const STARVED: &str =
+    "An attempt timed out while it was starved of CPU, so it was run again alone.";
 const MOST_SEEDS: usize = 8;
 const MOST_FINDINGS: usize = 10_000;
 /// The sanitizers' names for an allocation that is too large, which a death test may expect.
@@ -32,8 +35,7 @@ pub struct Ledger<'a> {
     bench: &'a Bench<'a>,
     baseline: &'a Baseline,
     reproduce: &'a Reproduce,
-    /// The results folder.
-    folder: &'a Path,
+    logs: Logs<'a>,
     emit: Emit<'a>,
     /// A finding that counts as new, even if the baseline has it.
     pub sought: Option<String>,
@@ -58,7 +60,7 @@ impl<'a> Ledger<'a> {
             bench,
             baseline,
             reproduce,
-            folder,
+            logs: Logs::new(folder),
             emit,
             sought: None,
             rows: BTreeMap::new(),
@@ -130,73 +132,58 @@ impl<'a> Ledger<'a> {
     pub fn record(&mut self, mut attempt: Attempt) -> Option<Status> {
         let judgement = self.judge(&mut attempt);
         let (test, status) = (attempt.test, judgement.status);
-        let ran = matches!(attempt.worth, Worth::Run | Worth::Starved);
-        let is_first = self.row(test).runs == 0 && self.row(test).reason.is_none();
+        let name = &self.bench.tests[test].name;
         let row = self.row(test);
-        row.runs += u64::from(ran || is_first && attempt.worth == Worth::Aside && status.is_red());
+        let is_first = row.runs == 0 && row.reason.is_none();
+        row.runs += match attempt.worth {
+            Worth::Run | Worth::Starved => 1,
+            Worth::Aside => u64::from(is_first && status.is_red()),
+            Worth::NeverStarted => 0,
+        };
         row.seconds += attempt.elapsed.as_secs_f64();
         let run = row.runs.max(1);
         self.add_evidence(&mut attempt, run);
-        if attempt.worth == Worth::Starved && !status.is_red() {
-            let note =
-                "An attempt timed out while it was starved of CPU, so it was run again alone.";
-            self.note(test, note.into());
-            (self.emit)(Event::Note(&format!(
-                "{}: {note}",
-                self.bench.tests[test].name
-            )));
-        }
         if matches!(attempt.worth, Worth::Starved | Worth::Aside) && status == Status::Passed {
+            if attempt.worth == Worth::Starved {
+                self.note(test, STARVED.into());
+                (self.emit)(Event::Note(&format!("{name}: {STARVED}")));
+            }
             return None;
         }
 
         let is_first_failure = status.is_red() && self.row(test).failure.is_none();
-        let log = (is_first_failure || is_first)
-            .then(|| self.write_output(&attempt, run))
-            .flatten();
-        if is_first_failure {
-            self.failed_tests += 1;
-            let mut output = Capped::new(if self.failed_tests > FULL_FAILURES {
-                512
-            } else {
-                16 << 10
-            });
-            output.push(&attempt.output.to_bytes());
-            let name = &self.bench.tests[test].name;
-            let reproduce = self.reproduce.attempt(name, run, attempt.seed);
-            let (seed, output) = (attempt.seed, output.to_text());
-            self.row(test).failure = Some(Box::new(FailedAttempt {
-                run,
-                seed,
-                output,
-                log,
-                reproduce,
-            }));
-        }
-        let row = self.row(test);
-        row.failures = (row.failures + u64::from(status.is_red())).min(row.runs);
-        let is_cut_short =
-            |reason: &Option<String>| reason.as_ref().is_some_and(|r| r.starts_with(CUT_SHORT));
-        let is_unset = row.status == Status::NotRun && row.failure.is_none();
-        // A test that a known finding cut short in any run is not shown as passed.
-        let replaces = match status.is_red() {
-            true => is_first_failure,
-            false if row.failure.is_some() || is_cut_short(&row.reason) => false,
-            false => is_unset || status > row.status || is_cut_short(&judgement.reason),
-        };
-        if replaces {
-            (row.status, row.reason) = (status, judgement.reason.clone());
-        }
+        verdict::add(self.row(test), &judgement);
         if is_first || is_first_failure {
+            let log = self.logs.output(name, &attempt, run);
+            if is_first_failure {
+                self.add_failure(&attempt, run, log);
+            }
             (self.emit)(Event::AttemptFinished {
-                test: &self.bench.tests[test].name,
+                test: name,
                 run,
                 status,
                 elapsed: attempt.elapsed,
                 reason: judgement.reason.as_deref(),
             });
         }
+        self.problem = self.problem.take().or(self.logs.problem.take());
         Some(status)
+    }
+
+    fn add_failure(&mut self, attempt: &Attempt, run: u64, log: Option<String>) {
+        self.failed_tests += 1;
+        let is_early = self.failed_tests <= FULL_FAILURES;
+        let mut output = Capped::new(if is_early { 16 << 10 } else { 512 });
+        output.push(&attempt.output.to_bytes());
+        let name = &self.bench.tests[attempt.test].name;
+        let failure = FailedAttempt {
+            run,
+            seed: attempt.seed,
+            output: output.to_text(),
+            log,
+            reproduce: self.reproduce.attempt(name, run, attempt.seed),
+        };
+        self.row(attempt.test).failure = Some(Box::new(failure));
     }
 
     fn add_evidence(&mut self, attempt: &mut Attempt, run: u64) {
@@ -207,16 +194,10 @@ impl<'a> Ledger<'a> {
             *self.suppressed.entry(entry).or_default() += count;
         }
         for fault in evidence.faults {
+            let Problem { cause, cure, .. } = &fault.problem;
             self.note(
                 test,
-                [
-                    Some(fault.problem.cause.clone()),
-                    fault.problem.cure.clone(),
-                ]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join(": "),
+                format!("{cause}: {}", cure.as_deref().unwrap_or_default()),
             );
             if fault.kind == FaultKind::AddressSpace {
                 self.problem.get_or_insert(fault.problem);
@@ -233,7 +214,9 @@ impl<'a> Ledger<'a> {
                     ..sighted.finding
                 };
                 self.bench.resolver.capture.quote(&mut finding);
-                finding.log = self.write_log(&format!("finding-{id}.txt"), sighted.raw.as_bytes());
+                finding.log = self
+                    .logs
+                    .write(&format!("finding-{id}.txt"), sighted.raw.as_bytes());
                 self.findings.insert(id.clone(), finding);
             }
             let is_new_to_test = !self.row(test).findings.contains(&id);
@@ -257,37 +240,6 @@ impl<'a> Ledger<'a> {
                 .seeds
                 .extend(sighting.filter(|new| !finding.seeds.contains(new)));
         }
-    }
-
-    fn write_output(&mut self, attempt: &Attempt, run: u64) -> Option<String> {
-        let name = self.bench.tests[attempt.test].name.chars().take(80);
-        let name: String = name
-            .map(|c| {
-                if c.is_ascii_alphanumeric() || c == '.' {
-                    c
-                } else {
-                    '_'
-                }
-            })
-            .collect();
-        let late = if attempt.worth == Worth::Aside {
-            ".late"
-        } else {
-            ""
-        };
-        let file = format!("{}-{name}.{run}{late}.log", attempt.test + 1);
-        (!attempt.output.is_empty()).then(|| self.write_log(&file, &attempt.output.to_bytes()))?
-    }
-
-    fn write_log(&mut self, name: &str, bytes: &[u8]) -> Option<String> {
-        let relative = format!("logs/{name}");
-        let path = self.folder.join(&relative);
-        if let Err(error) = std::fs::write(&path, bytes) {
-            self.problem
-                .get_or_insert(Problem::io("write", &path, error));
-            return None;
-        }
-        Some(relative)
     }
 
     pub fn close(mut self, results: &mut Results) {

@@ -18,6 +18,7 @@ mod jobs;
 mod launch;
 mod ledger;
 mod listing;
+mod logs;
 mod meter;
 mod native;
 mod networks;

@@ -2,7 +2,7 @@
 
 use super::listing::Test;
 use super::watch::Matched;
-use crate::model::{Finding, FindingStatus, Problem, Status};
+use crate::model::{Finding, FindingStatus, Problem, Status, TestResult};
 use crate::process::Ending;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,7 +49,7 @@ pub fn as_ctest(test: &Test, ending: Ending, matched: Matched) -> Judgement {
     }
 }
 
-pub const CUT_SHORT: &str = "cut short by the known finding";
+const CUT_SHORT: &str = "cut short by the known finding";
 
 /// Reports outrank ctest's view. `died` says that a sanitizer ended one of the processes.
 pub fn with_reports(
@@ -78,6 +78,23 @@ pub fn with_reports(
     }
 }
 
+/// Adds an attempt to its test. The first failure stands, and so does having been cut short.
+pub fn add(test: &mut TestResult, attempt: &Judgement) {
+    let weight = |status: Status, reason: &Option<String>| match (status, reason) {
+        (Status::NotRun, None) => 0,
+        (Status::Skipped, Some(reason)) if reason.starts_with(CUT_SHORT) => 3,
+        (Status::Skipped, _) => 1,
+        (Status::Passed, _) => 2,
+        _ => 4,
+    };
+    if weight(attempt.status, &attempt.reason) > weight(test.status, &test.reason) {
+        (test.status, test.reason) = (attempt.status, attempt.reason.clone());
+    }
+    test.failures = test
+        .runs
+        .min(test.failures + u64::from(attempt.status.is_red()));
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -90,6 +107,24 @@ mod tests {
         let findings: Vec<_> = findings.iter().map(finding).collect();
         let findings: Vec<_> = findings.iter().collect();
         with_reports(Judgement::new(own, ""), &findings, None, died).status
+    }
+
+    #[test]
+    fn a_later_pass_erases_nothing() {
+        let cut = Judgement::new(Status::Skipped, CUT_SHORT);
+        for (middle, failures) in [(Judgement::new(Status::Timeout, "slow"), 1), (cut, 0)] {
+            let mut test = TestResult {
+                runs: 3,
+                ..TestResult::default()
+            };
+            for attempt in [&Judgement::PASSED, &middle, &Judgement::PASSED] {
+                add(&mut test, attempt);
+            }
+            assert_eq!(
+                (test.status, test.reason, test.failures),
+                (middle.status, middle.reason, failures)
+            );
+        }
     }
 
     #[test]

@@ -43,12 +43,8 @@ pub async fn facts(spec: &ToolchainSpec) -> Facts {
     }
 }
 
-/// Finds every tool of a lane. With `install`, first installs those that are missing.
-pub async fn ensure(lane: &Lane, install: bool, emit: Emit<'_>) -> Result<Toolchain, Failure> {
-    inspect(lane, install, emit).await.1
-}
-
-/// As [`ensure`], with a row for each tool that was found or that the lane can do without.
+/// Finds every tool of a lane. With `install`, first installs those that are missing. There is
+/// a row for each tool that was found or that the lane can do without.
 pub async fn inspect(
     lane: &Lane,
     install: bool,

@@ -280,3 +280,14 @@ fn a_build_without_tests_names_the_option_that_is_off() {
         .code(3)
         .says("-D ACME_BUILD_TESTS=ON");
 }
+
+#[test]
+fn an_allocator_that_blinds_the_sanitizer_is_named() {
+    let sandbox = Sandbox::new()
+        .cmake("add_library(pool pool.c)")
+        .file("pool.c", "void *malloc(unsigned long size) { return 0; }");
+    sandbox
+        .lanes(&["run", "asan", "--build-only"])
+        .code(0)
+        .says("pool.c defines malloc");
+}

@@ -1,4 +1,4 @@
-//! Seeded fuzzing. `LANES_FUZZ_RUNS` sets the number of cases, and `LANES_FUZZ_SEED` the first.
+//! Seeded fuzzing. `LANES_FUZZ` sets the number of cases, and `LANES_FUZZ_SEED` the first.
 
 use fastrand::Rng;
 
@@ -46,7 +46,7 @@ fn mutant(rng: &mut Rng, corpus: &[Vec<u8>]) -> Vec<u8> {
 fn damaged_samples_read_the_same_in_any_chunks() {
     let corpus = corpus();
     let first = setting("LANES_FUZZ_SEED", 0);
-    for seed in first..first + setting("LANES_FUZZ_RUNS", 300) {
+    for seed in first..first + setting("LANES_FUZZ", 300) {
         let case = std::panic::catch_unwind(|| check(&mut Rng::with_seed(seed), &corpus));
         assert!(case.is_ok(), "LANES_FUZZ_SEED={seed}");
     }
