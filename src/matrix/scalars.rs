@@ -227,11 +227,17 @@ fn check_word(text: &str) -> Result<(), Mistake> {
 }
 
 /// Installers run as root, and take options, files, URLs and (apt, with a last `-`) removals.
+/// Package managers also take options, files, patterns, channels and, after a `-`, removals.
 fn check_package(text: &str) -> Result<(), Mistake> {
+    const ENDINGS: [&str; 9] = [
+        "-", ".deb", ".rpm", ".conda", ".bz2", ".yml", ".yaml", ".txt", ".lock",
+    ];
+    let name = text.split(['=', '<', '>']).next().unwrap_or(text);
     let is_name = text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
         && (text.chars()).all(|c| c.is_ascii_alphanumeric() || "-_.+:=~<>*()".contains(c))
         && !text.contains("::")
-        && !["-", ".rpm", ".deb"].iter().any(|end| text.ends_with(end));
+        && !name.contains('*')
+        && !ENDINGS.iter().any(|end| text.ends_with(end));
     let cure = "give one name an item, such as `libssl-dev`, and no option, file or channel";
     (is_name.then_some(())).ok_or_else(|| not_a("a package name", text, cure))
 }

@@ -53,7 +53,7 @@ pub async fn inspect(
     let mut checks = Vec::new();
     let toolchain = async {
         let request = Request::from_environment(&lane.toolchain)?;
-        needs::validate(&lane.packages).map_err(Failure::Usage)?;
+
         let backends = provision::Backends::of_machine()?;
         let mut survey = survey::take(lane, &request, &backends).await?;
         if install && !survey.missing.is_empty() {

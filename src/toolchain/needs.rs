@@ -220,33 +220,6 @@ impl Part {
     }
 }
 
-/// Refuses a name that a package manager would take for an option, a file, a channel or, as apt
-/// does with a final `-`, a removal.
-pub fn validate(packages: &Packages) -> Result<(), Problem> {
-    const FILES: [&str; 8] = [
-        ".deb", ".rpm", ".conda", ".bz2", ".yml", ".yaml", ".txt", ".lock",
-    ];
-    for (manager, names, marks) in [
-        ("apt", &packages.apt, "+-.:=~"),
-        ("dnf", &packages.dnf, "+-._:~^()"),
-        ("conda", &packages.conda, "+-._=<>!*,"),
-    ] {
-        let is_name = |name: &&String| {
-            name.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && name
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
-                && !name.ends_with('-')
-                && !FILES.iter().any(|end| name.ends_with(end))
-        };
-        if let Some(name) = names.iter().find(|name| !is_name(name)) {
-            let cause = format!("{name:?} in `packages.{manager}` is not a package name");
-            return Err(Problem::new(cause).cure("give one package an entry, by its name"));
-        }
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -271,22 +244,5 @@ mod tests {
             "gcc-toolset-13-gcc-c++ gcc-toolset-13-libtsan-devel"
         );
         assert_eq!(names("gcc-toolset-13", Need::apt), "");
-    }
-
-    #[test]
-    fn only_names_pass_for_names() {
-        let is_valid = |name: &str| {
-            let list = vec![name.to_owned()];
-            let (apt, dnf, conda) = (list.clone(), list.clone(), list);
-            validate(&Packages { apt, dnf, conda }).is_ok()
-        };
-        for name in ["g++", "libstdc++-12-dev", "python3.11"] {
-            assert!(is_valid(name), "{name}");
-        }
-        for name in [
-            "", "-y", "a b", "a;b", "$(a)", "./a", "a.rpm", "cmake-", "c::a", "@a",
-        ] {
-            assert!(!is_valid(name), "{name}");
-        }
     }
 }
