@@ -21,7 +21,7 @@ pub enum Message<'a> {
     Text { pid: u32, text: &'a [u8] },
     Started,
     Threaded,
-    Died,
+    Died { pid: u32 },
 }
 
 impl<'a> Message<'a> {
@@ -35,7 +35,7 @@ impl<'a> Message<'a> {
             0 => Self::Text { pid, text },
             1 => Self::Started,
             2 => Self::Threaded,
-            _ => Self::Died,
+            _ => Self::Died { pid },
         };
         Some((u64::from_ne_bytes(*tag), message))
     }
@@ -54,10 +54,11 @@ pub struct Evidence {
     pub faults: Vec<Fault>,
     /// How often each suppression matched.
     pub suppressed: HashMap<String, u64>,
-    /// Whether any instrumented program ran, started a thread, or was ended by its sanitizer.
+    /// Whether any instrumented program ran, and whether one started a thread.
     pub instrumented: bool,
     pub threaded: bool,
-    pub died: bool,
+    /// The processes that their sanitizer ended.
+    pub died: HashSet<u32>,
 }
 
 impl Evidence {
@@ -203,7 +204,7 @@ impl Gatherer {
         match message {
             Message::Started => heard.evidence.instrumented = true,
             Message::Threaded => heard.evidence.threaded = true,
-            Message::Died => heard.evidence.died = true,
+            Message::Died { pid } => drop(heard.evidence.died.insert(pid)),
             Message::Text { pid, text } => {
                 let mut take = |item| heard.take(item, sources);
                 self.last_heard = Some(Instant::now());
@@ -226,8 +227,8 @@ impl Gatherer {
         self.heard.evidence.add_fault(fault);
     }
 
-    pub fn has_fault(&self) -> bool {
-        !self.heard.evidence.faults.is_empty()
+    pub fn faults(&self) -> &[Fault] {
+        &self.heard.evidence.faults
     }
 
     pub fn harvest(&mut self, is_last: bool, sources: &Sources) -> Evidence {

@@ -23,7 +23,7 @@ use nix::sys::socket::{MsgFlags, recv};
 use tokio::io::Interest;
 use tokio::net::UnixDatagram;
 
-use crate::findings::{Fault, Placer};
+use crate::findings::{Fault, FaultKind, Placer};
 use crate::model::{Finding, Problem};
 use crate::process::tree;
 pub use canary::Prover;
@@ -52,7 +52,8 @@ fn folder(run: u32) -> PathBuf {
 }
 
 fn scratch(run: u32) -> PathBuf {
-    std::env::temp_dir().join(format!("lanes-{run:07x}.tmp"))
+    let folder = std::env::temp_dir().join(format!("lanes-{run:07x}.tmp"));
+    std::path::absolute(&folder).unwrap_or(folder)
 }
 
 fn set_mode(path: &Path, mode: u32) -> std::io::Result<()> {
@@ -227,8 +228,8 @@ impl Listener<'_> {
         self.with(|gatherer, _| gatherer.add_fault(fault));
     }
 
-    pub fn has_fault(&self) -> bool {
-        self.with(|gatherer, _| gatherer.has_fault())
+    pub fn has_fault(&self, counts: impl Fn(FaultKind) -> bool) -> bool {
+        self.with(|gatherer, _| gatherer.faults().iter().any(|fault| counts(fault.kind)))
     }
 
     /// What has come since the last call. With `is_last`, unfinished reports too.

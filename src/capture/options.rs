@@ -154,7 +154,11 @@ impl Options {
             parts.push(pair("suppressions", &path.to_string_lossy()));
             parts.push("print_suppressions=1".into());
         }
-        parts.extend(own.filter(|own| !own.is_empty()).map(String::from));
+        // Ids and suppressions need names, whatever the test prefers.
+        parts.extend(
+            own.filter(|own| !own.is_empty())
+                .map(|own| format!("{own}:symbolize=1")),
+        );
         let explicit = self.lane.iter().chain(&tuning.options);
         parts.extend(explicit.map(|(key, value)| pair(key, value)));
         parts.join(":")

@@ -80,7 +80,7 @@ pub fn is_allocator(frame: &Frame) -> bool {
         r"(?x-u)^(
             operator\ (new|delete)(\[\])?
           | _*([A-Za-z0-9]+_+)?(?i:
-                [a-z]{0,8}?([mcz]|re|de)?alloc(ate)? | [a-z]{0,4}(strn?dup|memdup|memalign)
+                [a-z]{0,8}?([mcz]|re|de)?alloc(ate|f)? | [a-z]{0,4}(strn?dup|memdup|memalign)
             )(?i:0|_*(impl|internal|aligned|array|zero|or_?die|checked|safe|wrapper|n)?_?)
           | _*(?i:[xzs]|my_?|safe_?|mem_?|checked_?|interceptor_|[a-z]+__)?[Ff]ree
         )$"

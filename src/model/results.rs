@@ -55,6 +55,16 @@ pub struct Results {
 }
 
 impl Results {
+    /// Whether nothing was tested. Fixtures count only where they are all that was chosen.
+    pub fn is_all_skipped(&self) -> bool {
+        let has_others = self.tests.iter().any(|test| !test.fixture);
+        self.tests.iter().all(|test| match test.status {
+            Status::Skipped => test.findings.is_empty(),
+            Status::Passed => test.fixture && has_others,
+            _ => false,
+        })
+    }
+
     pub fn exit(&self) -> Exit {
         match self.verdict {
             Verdict::Passed => Exit::Clean,
@@ -88,6 +98,9 @@ pub struct TestResult {
     /// Tells tests of one name apart: 0 for the first that ctest lists, then 1, and so on.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub duplicate: u32,
+    /// Whether it sets up or cleans up a fixture.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fixture: bool,
     /// The time of all its attempts.
     #[serde(default)]
     pub seconds: f64,
@@ -120,7 +133,21 @@ pub enum Status {
     Failed,
 }
 
+/// How the reason of such a test starts.
+pub const CUT_SHORT: &str = "cut short by the known finding";
+
 impl Status {
+    /// The heaviest of a test's attempts gives it its status. Having been cut short outweighs a pass.
+    pub fn weight(self, reason: &Option<String>) -> u8 {
+        match (self, reason) {
+            (Self::NotRun, None) => 0,
+            (Self::Skipped, Some(reason)) if reason.starts_with(CUT_SHORT) => 3,
+            (Self::Skipped, _) => 1,
+            (Self::Passed, _) => 2,
+            (red, _) => 2 + red as u8,
+        }
+    }
+
     pub fn is_red(self) -> bool {
         self >= Self::NotRun
     }

@@ -37,6 +37,7 @@ pub fn supervise<T>(work: impl Future<Output = T>) -> io::Result<Result<T, i32>>
         });
         let mut int = signal(SignalKind::interrupt())?;
         let mut term = signal(SignalKind::terminate())?;
+        let heeds_hangup = !is_under_nohup();
         let mut hup = signal(SignalKind::hangup())?;
         let mut work = std::pin::pin!(work);
         loop {
@@ -44,7 +45,7 @@ pub fn supervise<T>(work: impl Future<Output = T>) -> io::Result<Result<T, i32>>
                 biased;
                 _ = int.recv() => libc::SIGINT,
                 _ = term.recv() => libc::SIGTERM,
-                _ = hup.recv() => libc::SIGHUP,
+                _ = hup.recv(), if heeds_hangup => libc::SIGHUP,
                 done = &mut work => return Ok(Ok(done)),
             };
             if interrupted().is_some() {
@@ -55,6 +56,12 @@ pub fn supervise<T>(work: impl Future<Output = T>) -> io::Result<Result<T, i32>>
     });
     sweep();
     outcome
+}
+
+/// Whether whoever started this process on a terminal means it to outlive that terminal.
+fn is_under_nohup() -> bool {
+    let status = procfs::process::Process::myself().and_then(|me| me.stat());
+    status.is_ok_and(|stat| stat.tty_nr != 0 && stat.sigignore & 1 << (libc::SIGHUP - 1) != 0)
 }
 
 /// The signal that asked this process to stop, if one has.

@@ -143,6 +143,11 @@ pub fn is_valgrind_on(pid: Pid, folder: &std::path::Path) -> bool {
         && read("maps").contains(&*folder.to_string_lossy())
 }
 
+pub fn is_symbolizer(pid: Pid) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/comm"))
+        .is_ok_and(|name| name.starts_with("llvm-symbolizer"))
+}
+
 pub fn is_zombie(pid: Pid) -> bool {
     threads(pid).all(|thread| thread_state(pid, thread) == Some('Z'))
 }

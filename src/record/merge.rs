@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 use path_clean::PathClean;
 
-use crate::model::{Finding, Problem, RESULTS_FORMAT, Results, Shard, Status, TestResult, Verdict};
+use crate::model::{Finding, Problem, RESULTS_FORMAT, Results, Shard, TestResult, Verdict};
 
 /// One result for each lane, by name. The paths of logs come to start at `folder`.
 pub fn merge(found: Vec<(PathBuf, Results)>, folder: &Path) -> Vec<Results> {
@@ -185,10 +185,9 @@ fn gap(parts: &[Results]) -> Option<Problem> {
 
 /// One shard may rightly have nothing to do. A whole lane may not.
 fn idle(lane: &Results) -> Option<Problem> {
-    let skipped = |test: &TestResult| test.status == Status::Skipped && test.findings.is_empty();
     let cause = match lane.tests.len() {
         0 => "no test ran",
-        _ if lane.tests.iter().all(skipped) => "every test was skipped",
+        _ if lane.is_all_skipped() => "every test was skipped",
         _ => return None,
     };
     Some(
@@ -200,7 +199,7 @@ fn add_test(test: &mut TestResult, other: TestResult) {
     test.runs += other.runs;
     test.failures += other.failures;
     test.seconds += other.seconds;
-    if other.status > test.status {
+    if other.status.weight(&other.reason) > test.status.weight(&test.reason) {
         test.status = other.status;
         test.reason = other.reason;
         test.failure = other.failure.or(test.failure.take());

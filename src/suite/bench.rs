@@ -1,7 +1,7 @@
 //! What both runners share: the listed tests, and the start and end of one attempt.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -16,7 +16,7 @@ use super::listing::Test;
 use super::meter::{Meter, Meters};
 use super::pass::{Attempt, Pass, Worth};
 use super::settings::{Resolver, Settings};
-use super::verdict::Judgement;
+use super::verdict::{Death, Judgement};
 use crate::capture::Listener;
 use crate::findings::{Fault, FaultKind};
 use crate::model::{Problem, Sanitizer, Status};
@@ -27,6 +27,8 @@ const LOG_BYTES: usize = 1 << 20;
 /// How long descendants may outlive a test, and how long if a sanitizer is still printing.
 const LINGER: Duration = Duration::from_secs(2);
 const LINGER_REPORTING: Duration = Duration::from_secs(10);
+/// A test whose sanitizer has given up is red already, and often waits for ever.
+const AFTER_FAULT: Duration = Duration::from_secs(10);
 
 pub struct Bench<'a> {
     pub resolver: Resolver<'a>,
@@ -35,6 +37,9 @@ pub struct Bench<'a> {
     pub tests: Vec<Test>,
     pub settings: Vec<Rc<Settings>>,
     pub groups: Vec<Option<usize>>,
+    pub chained: Vec<bool>,
+    /// Tests that have been seen to leave processes running.
+    pub leaves: RefCell<HashSet<usize>>,
     pub default_timeout: Duration,
     pub meters: Meters,
     pub history: RefCell<History>,
@@ -119,6 +124,9 @@ impl Bench<'_> {
             meter: self.meters.start(listener.tag, test, cores, memory),
             listener,
             output: Capped::new(LOG_BYTES),
+            first_process: None,
+            was_cut: false,
+            faulted: None,
             private_folder,
         })
     }
@@ -134,6 +142,10 @@ pub struct Trial<'a> {
     pub listener: Listener<'a>,
     pub meter: Meter<'a>,
     pub output: Capped,
+    pub first_process: Option<Pid>,
+    /// Whether its leftover processes had to be killed.
+    pub was_cut: bool,
+    faulted: Option<Instant>,
     private_folder: Option<PathBuf>,
 }
 
@@ -165,11 +177,28 @@ impl Trial<'_> {
             self.listener.add_fault(fault);
             return Err(cause);
         }
+        if self.has_fault() && self.faulted.get_or_insert_with(Instant::now).elapsed() > AFTER_FAULT
+        {
+            return Err("it did not end after its sanitizer gave up".into());
+        }
         self.meter.sample(processes)
     }
 
+    pub fn has_fault(&self) -> bool {
+        self.listener
+            .has_fault(|kind| !self.bench.settings[self.test].expects(kind))
+    }
+
     pub fn has_leftovers(&self) -> bool {
-        !tree::orphans(self.listener.tag).is_empty()
+        let left = tree::orphans(self.listener.tag);
+        // clang's symbolizer ends a moment after the process that started it.
+        if left
+            .iter()
+            .any(|&pid| !tree::is_zombie(pid) && !tree::is_symbolizer(pid))
+        {
+            self.bench.leaves.borrow_mut().insert(self.test);
+        }
+        !left.is_empty()
     }
 
     /// With `is_last`, no process is left that could add to the evidence.
@@ -189,14 +218,25 @@ impl Trial<'_> {
                 past.memory = self.meter.peak_memory;
             });
         }
+        let mut evidence = self.listener.harvest(is_last);
+        evidence
+            .faults
+            .retain(|fault| !self.bench.settings[self.test].expects(fault.kind));
+        let first = self.first_process.map(|pid| pid.as_raw() as u32);
         Attempt {
+            death: match &evidence.died {
+                died if first.is_some_and(|first| died.contains(&first)) => Death::First,
+                died if died.is_empty() => Death::None,
+                _ => Death::Child,
+            },
+            left_processes: self.was_cut,
             test: self.test,
             worth: end.worth,
             seed: self.seed,
             judgement: end.judgement,
             elapsed: end.elapsed,
             output: std::mem::replace(&mut self.output, Capped::new(LOG_BYTES)),
-            evidence: self.listener.harvest(is_last),
+            evidence,
             beside,
             overlapped: false,
         }
@@ -215,7 +255,9 @@ impl Trial<'_> {
 }
 
 /// Gives the processes that outlive a test a short while to end by themselves, then ends them.
-pub async fn settle(listener: &Listener<'_>) {
+/// Returns whether it had to.
+pub async fn settle(listener: &Listener<'_>) -> bool {
+    let mut has_killed = false;
     let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
     loop {
         let left = tree::orphans(listener.tag);
@@ -229,10 +271,11 @@ pub async fn settle(listener: &Listener<'_>) {
         };
         // A process of another user cannot be killed.
         if left.is_empty() || start.elapsed() > LINGER_REPORTING + LINGER {
-            return;
+            return has_killed;
         }
         if start.elapsed() > patience || process::interrupted().is_some() {
             tree::signal(&left, Signal::SIGKILL);
+            has_killed = true;
         }
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(Duration::from_millis(20));

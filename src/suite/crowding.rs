@@ -5,9 +5,9 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::driver::{self, Engine};
+use super::engine::Engine;
 use super::ledger::Ledger;
-use super::pass::{Attempt, Pass, Quota, Stop, Worth};
+use super::pass::{self, Attempt, Pass, Quota, Stop, Worth};
 use super::schedule::Overlap;
 use crate::model::{Failure, Status};
 
@@ -78,7 +78,7 @@ async fn fails(
             .retain(|id, _| !ledger.findings.contains_key(id));
         attempt.evidence.suppressed.clear();
         ledger.record(attempt);
-        (driver::outcome(worth, Some(status)), Stop::No)
+        (pass::outcome(worth, Some(status)), Stop::No)
     };
     engine.run(pass, &mut observe).await?;
     Ok(failed)

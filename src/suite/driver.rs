@@ -1,61 +1,13 @@
-//! Runs passes on either runner, and records them: the first pass and the stress steps.
+//! The passes of `lanes run`: every test once, and then the stress steps.
 
-use std::collections::BTreeMap;
-
-use super::bench::Bench;
+use super::crowding;
+use super::engine::Engine;
 use super::ledger::Ledger;
-use super::networks::Networks;
-use super::pass::{self, Attempt, Observer, Pass, Quota, Stop, Worth};
-use super::schedule::{Outcome, Overlap};
+use super::pass::{self, Attempt, Pass, Quota, Stop, Worth};
+use super::schedule::Overlap;
 use super::shard::Split;
-use super::{Runner, crowding, ctest, native};
 use crate::matrix::Stress;
-use crate::model::{Emit, Event, Failure, Status};
-use crate::process;
-
-/// Starts passes.
-pub struct Engine<'a> {
-    pub bench: &'a Bench<'a>,
-    pub runner: Runner,
-    pub jobs: Option<usize>,
-    pub networks: Networks,
-    pub emit: Emit<'a>,
-}
-
-impl Engine<'_> {
-    /// Each test as often as its quota says, with no seed and no deadline.
-    pub fn pass(&self, tests: impl IntoIterator<Item = (usize, Quota)>) -> Pass<'static> {
-        Pass {
-            tests: BTreeMap::from_iter(tests),
-            duration: None,
-            seed: &pass::unperturbed,
-            jobs: self.jobs,
-            impatient: false,
-        }
-    }
-
-    pub async fn run(&self, pass: &Pass<'_>, observe: Observer<'_>) -> Result<(), Failure> {
-        let outcome = match self.runner {
-            Runner::Native => native::run(self.bench, &self.networks, pass, observe).await,
-            Runner::Ctest => ctest::run(self.bench, pass, observe).await,
-        };
-        match process::interrupted() {
-            Some(signal) => Err(Failure::Interrupted(signal)),
-            None => Ok(outcome?),
-        }
-    }
-}
-
-/// What follows for a test from the status that the ledger gave its attempt.
-pub fn outcome(worth: Worth, status: Option<Status>) -> Outcome {
-    match status {
-        None if worth == Worth::Starved => Outcome::Starved,
-        Some(Status::Passed) => Outcome::Again { failed: false },
-        _ => Outcome::Enough {
-            failed: status.is_some_and(Status::is_red),
-        },
-    }
-}
+use crate::model::{Event, Failure, Status};
 
 pub struct Driver<'a> {
     pub engine: Engine<'a>,
@@ -97,7 +49,7 @@ impl Driver<'_> {
             });
             let stops = ledger.problem.is_some() || fail_fast && failed > 0;
             (
-                outcome(worth, status),
+                pass::outcome(worth, status),
                 if stops { Stop::Cancel } else { Stop::No },
             )
         };

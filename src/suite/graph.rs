@@ -1,6 +1,6 @@
 //! How fixtures and `DEPENDS` tie tests together.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::listing::Test;
 use crate::model::Problem;
@@ -109,6 +109,53 @@ pub fn ties(tests: &[&Test]) -> Result<(Vec<Ties>, Vec<usize>), Problem> {
             Err(Problem::new(cause).cure("correct the DEPENDS and FIXTURES properties"))
         }
     }
+}
+
+/// For each test, whether it names another in `DEPENDS`, or is named.
+pub fn chained(tests: &[Test]) -> Vec<bool> {
+    let named = index(tests.iter(), |test| std::slice::from_ref(&test.name));
+    let mut is_chained = vec![false; tests.len()];
+    for (position, test) in tests
+        .iter()
+        .enumerate()
+        .filter(|(_, test)| !test.is_fixture())
+    {
+        for first in named(&test.depends)
+            .into_iter()
+            .filter(|&first| !tests[first].is_fixture())
+        {
+            (is_chained[position], is_chained[first]) = (true, true);
+        }
+    }
+    is_chained
+}
+
+/// Those of `leavers`, which leave processes running, that these tests depend on.
+pub fn servers<'a>(
+    tests: &[Test],
+    chosen: impl Iterator<Item = &'a usize>,
+    leavers: &HashSet<usize>,
+) -> Vec<usize> {
+    let mut open: Vec<_> = chosen
+        .copied()
+        .filter(|&test| !tests[test].depends.is_empty())
+        .collect();
+    if open.is_empty() || leavers.is_empty() {
+        return Vec::new();
+    }
+    let named = index(tests.iter(), |test| std::slice::from_ref(&test.name));
+    let mut before = BTreeSet::new();
+    while let Some(test) = open.pop() {
+        open.extend(
+            named(&tests[test].depends)
+                .into_iter()
+                .filter(|&first| before.insert(first)),
+        );
+    }
+    before
+        .into_iter()
+        .filter(|test| leavers.contains(test))
+        .collect()
 }
 
 /// For each test that is tied to another, the first test of its group. The tests of a group

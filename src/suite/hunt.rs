@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::crowding::{self, Cause, Suspect};
-use super::driver::{self, Driver, Engine};
+use super::driver::Driver;
+use super::engine::Engine;
 use super::ledger::Ledger;
 use super::pass::{self, Attempt, Pass, Quota, Stop, Worth};
 use super::schedule::{Outcome, Overlap};
@@ -140,7 +141,7 @@ impl Chase<'_, '_> {
             && crowding::is_suspect(self.ledger, &mut attempt)
         {
             self.held.push(attempt);
-            return (Outcome::Enough { failed: false }, Stop::Drain);
+            return (Outcome::Enough, Stop::Drain);
         }
         let outcome = self.record(attempt);
         (outcome, if self.is_over { Stop::Drain } else { Stop::No })
@@ -167,18 +168,18 @@ impl Chase<'_, '_> {
         self.is_over |= is_found && !self.hunt.keep_going || ledger.problem.is_some();
 
         // Time goes to the tests that start threads, once one is known to.
-        let is_idle =
-            self.hunt.runs.is_none() && !self.threaded.is_empty() && !self.threaded.contains(&test);
-        let outcome = match driver::outcome(worth, status) {
-            Outcome::Again { failed } if is_idle => Outcome::Enough { failed },
-            Outcome::Enough { failed: true } if worth == Worth::Run && !is_idle => {
-                Outcome::Again { failed: true }
-            }
+        let is_idle = self.hunt.runs.is_none()
+            && !self.threaded.is_empty()
+            && !self.threaded.contains(&test)
+            && !self.engine.bench.chained[test];
+        let outcome = match pass::outcome(worth, status) {
+            Outcome::Again if is_idle => Outcome::Enough,
+            Outcome::Enough if is_red && worth == Worth::Run && !is_idle => Outcome::Again,
             other => other,
         };
         match (outcome, self.left.get_mut(&test)) {
             _ if matches!(worth, Worth::Aside | Worth::Starved) => {}
-            (Outcome::Again { .. }, Some(quota)) if quota.runs > 1 => quota.runs -= 1,
+            (Outcome::Again, Some(quota)) if quota.runs > 1 => quota.runs -= 1,
             _ => drop(self.left.remove(&test)),
         }
         outcome
@@ -195,7 +196,12 @@ impl Chase<'_, '_> {
                     Ok(Cause::Copies) => {
                         colliding.insert(test);
                         let name = &self.engine.bench.tests[test].name;
-                        (self.engine.emit)(Event::Warning(&format!("{name}: {ONE_COPY}")));
+                        let seed = attempt
+                            .seed
+                            .map(|seed| format!(", with seed {seed},"))
+                            .unwrap_or_default();
+                        let dropped = format!("{name}: a failure{seed} is not counted. {ONE_COPY}");
+                        (self.engine.emit)(Event::Warning(&dropped));
                         self.ledger.note(test, ONE_COPY.into());
                         self.left
                             .entry(test)

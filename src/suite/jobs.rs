@@ -31,7 +31,7 @@ pub fn of(bench: &Bench, pass: &Pass) -> Result<(Vec<usize>, Vec<Job>), Problem>
     let (ties, order) = graph::ties(&tests)?;
 
     let mut lock_numbers = HashMap::new();
-    let mut lock = |name: String| {
+    let mut lock = |name| {
         let next = lock_numbers.len();
         *lock_numbers.entry(name).or_insert(next)
     };
@@ -56,33 +56,9 @@ pub fn of(bench: &Bench, pass: &Pass) -> Result<(Vec<usize>, Vec<Job>), Problem>
             },
             after: tie.all().collect(),
             setups: tie.setups.clone(),
-            locks: test
-                .locks
-                .iter()
-                .map(|name| lock(format!("named {name}")))
-                .collect(),
+            locks: test.locks.iter().map(&mut lock).collect(),
             is_cleanup: !test.cleans_up.is_empty(),
         });
-    }
-    // A test that repeats until a deadline would keep its followers waiting for all of it, so
-    // they take turns with it.
-    if pass.duration.is_some() {
-        for (position, tie) in ties
-            .iter()
-            .enumerate()
-            .filter(|(at, _)| !tests[*at].is_fixture())
-        {
-            for &first in tie
-                .depends
-                .iter()
-                .filter(|&&first| !tests[first].is_fixture())
-            {
-                let turn = lock(format!("turn {first} {position}"));
-                jobs[position].after.retain(|&other| other != first);
-                jobs[position].locks.push(turn);
-                jobs[first].locks.push(turn);
-            }
-        }
     }
 
     let mut ranked: Vec<_> = (0..members.len()).collect();

@@ -18,9 +18,6 @@ use super::{jobs, stacks};
 use crate::model::{Problem, Status};
 use crate::process::{self, Child, Ending, Network, Spec, Stream, Usage};
 
-/// A test whose sanitizer has given up is red already, and often waits for ever.
-const AFTER_FAULT: Duration = Duration::from_secs(10);
-
 pub struct Launch {
     pub test: usize,
     pub seed: Option<u64>,
@@ -148,6 +145,7 @@ impl<'a> Started<'a> {
         mut self,
         cancel: Option<watch::Receiver<()>>,
     ) -> (Attempt, Option<Box<Self>>) {
+        self.trial.first_process = Some(self.child.pid);
         let cause = self.supervise(cancel).await;
         let elapsed = self.trial.meter.started.elapsed();
         let (mut worth, mut usage) = (Worth::Run, Usage::default());
@@ -159,7 +157,7 @@ impl<'a> Started<'a> {
             Cause::TimedOut(limit) => {
                 if !self.launch.is_retry && self.trial.meter.was_starved() {
                     worth = Worth::Starved;
-                } else if !self.trial.listener.has_fault() {
+                } else if !self.trial.has_fault() {
                     let stacks = stacks::of(&self.child.processes()).await;
                     self.drain();
                     self.trial.output.push(stacks.as_bytes());
@@ -193,7 +191,7 @@ impl<'a> Started<'a> {
         let has_leftovers = self.trial.has_leftovers();
         let lingers = has_leftovers && self.launch.keeps_leftovers && judgement.is_err();
         if has_leftovers && !lingers {
-            self.settle().await;
+            self.trial.was_cut = self.settle().await;
         }
         self.drain();
         let judgement = judgement
@@ -227,7 +225,7 @@ impl<'a> Started<'a> {
 
     async fn supervise(&mut self, mut cancel: Option<watch::Receiver<()>>) -> Cause {
         let (mut since, mut limit) = (self.trial.meter.started, self.launch.timeout);
-        let mut faulted = None;
+
         let mut interruption = std::pin::pin!(process::interruption());
         loop {
             let deadline = since.checked_add(limit).filter(|_| !limit.is_zero());
@@ -245,9 +243,6 @@ impl<'a> Started<'a> {
                     if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                         return Cause::TimedOut(limit);
                     }
-                    if self.trial.listener.has_fault() && faulted.get_or_insert_with(Instant::now).elapsed() > AFTER_FAULT {
-                        return Cause::Stopped("it did not end after its sanitizer gave up".into());
-                    }
                 }
                 () = self.stream.read(|bytes| {
                     self.trial.print(bytes);
@@ -261,11 +256,11 @@ impl<'a> Started<'a> {
         }
     }
 
-    async fn settle(&mut self) {
+    async fn settle(&mut self) -> bool {
         let mut settled = std::pin::pin!(settle(&self.trial.listener));
         loop {
             tokio::select! {
-                () = &mut settled => return,
+                has_killed = &mut settled => return has_killed,
                 () = self.stream.read(|bytes| {
                     self.trial.listener.output(bytes);
                     self.trial.output.push(bytes);

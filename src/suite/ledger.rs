@@ -24,12 +24,6 @@ const STARVED: &str =
     "An attempt timed out while it was starved of CPU, so it was run again alone.";
 const MOST_SEEDS: usize = 8;
 const MOST_FINDINGS: usize = 10_000;
-/// The sanitizers' names for an allocation that is too large, which a death test may expect.
-const OVERSIZED: [&str; 3] = [
-    "allocation-size-too-big",
-    "calloc-overflow",
-    "out-of-memory",
-];
 
 pub struct Ledger<'a> {
     bench: &'a Bench<'a>,
@@ -77,6 +71,7 @@ impl<'a> Ledger<'a> {
         self.rows.entry(index).or_insert_with(|| TestResult {
             name: test.name.clone(),
             duplicate: test.duplicate,
+            fixture: test.is_fixture(),
             ..TestResult::default()
         })
     }
@@ -106,15 +101,6 @@ impl<'a> Ledger<'a> {
                 None => FindingStatus::New,
             };
         }
-        if expect.iter().any(|kind| OVERSIZED.contains(&kind.as_str())) {
-            let is_meant = |kind| {
-                matches!(
-                    kind,
-                    FaultKind::OversizedAllocation | FaultKind::OutOfMemory
-                )
-            };
-            evidence.faults.retain(|fault| !is_meant(fault.kind));
-        }
         let findings: Vec<_> = evidence
             .findings
             .values()
@@ -125,7 +111,7 @@ impl<'a> Ledger<'a> {
             Worth::Starved | Worth::Aside => Judgement::PASSED,
             Worth::Run | Worth::NeverStarted => attempt.judgement.clone(),
         };
-        verdict::with_reports(own, &findings, fault, evidence.died)
+        verdict::with_reports(own, &findings, fault, attempt.death)
     }
 
     /// Returns the attempt's status, unless it says nothing about the test.
@@ -143,6 +129,13 @@ impl<'a> Ledger<'a> {
         row.seconds += attempt.elapsed.as_secs_f64();
         let run = row.runs.max(1);
         self.add_evidence(&mut attempt, run);
+        if attempt.left_processes {
+            self.note(
+                test,
+                "It left processes running. They were killed, and may have had more to report."
+                    .into(),
+            );
+        }
         if matches!(attempt.worth, Worth::Starved | Worth::Aside) && status == Status::Passed {
             if attempt.worth == Worth::Starved {
                 self.note(test, STARVED.into());

@@ -89,7 +89,8 @@ impl Meters {
             sampled: now,
             threads: HashMap::new(),
             running: Duration::ZERO,
-            waiting: Duration::ZERO,
+            held_up: Duration::ZERO,
+            last_wanted: now,
             peak_memory: 0,
         }
     }
@@ -103,7 +104,10 @@ pub struct Meter<'a> {
     sampled: Instant,
     threads: HashMap<Pid, ThreadTimes>,
     pub running: Duration,
-    waiting: Duration,
+    /// For how long some thread waited for a core.
+    held_up: Duration,
+    /// When it last had real work to do.
+    last_wanted: Instant,
     pub peak_memory: u64,
 }
 
@@ -117,24 +121,27 @@ impl Meter<'_> {
     /// The error says why these processes must be stopped.
     pub fn sample(&mut self, processes: &[Pid]) -> Result<(), String> {
         let before = std::mem::take(&mut self.threads);
-        let (wanted, mut runnable) = (self.running + self.waiting, 0.0);
+        let (mut running, mut waiting, mut runnable) = (Duration::ZERO, Duration::ZERO, 0.0);
         for &pid in processes {
             for thread in tree::threads(pid) {
                 let Some(now) = tree::thread_times(pid, thread) else {
                     continue;
                 };
                 let then = before.get(&thread).copied().unwrap_or_default();
-                self.running += now.running.saturating_sub(then.running);
-                self.waiting += now.waiting.saturating_sub(then.waiting);
+                running += now.running.saturating_sub(then.running);
+                waiting += now.waiting.saturating_sub(then.waiting);
                 runnable += f64::from(u8::from(now.is_runnable));
                 self.threads.insert(thread, now);
             }
         }
         let interval = std::mem::replace(&mut self.sampled, Instant::now()).elapsed();
         // The kernel counts a wait only when it ends, so those still waiting are counted here.
-        let cores = (self.running + self.waiting - wanted)
-            .div_duration_f64(interval)
-            .max(runnable);
+        let cores = (running + waiting).div_duration_f64(interval).max(runnable);
+        self.running += running;
+        self.held_up += waiting.min(interval);
+        if cores > 0.2 {
+            self.last_wanted = self.sampled;
+        }
         let memory = processes.iter().map(|&pid| tree::resident_bytes(pid)).sum();
         self.peak_memory = self.peak_memory.max(memory);
 
@@ -171,10 +178,12 @@ impl Meter<'_> {
         }
     }
 
-    /// Whether its threads spent much of the time waiting for cores that others had.
+    /// Whether it spent much of its time waiting for cores that others had, and was still at work.
+    /// A deadlock after a busy start is not starvation.
     pub fn was_starved(&self) -> bool {
         let elapsed = self.sampled - self.started;
-        self.waiting > elapsed / 5
+        self.held_up > elapsed / 5
+            && self.sampled - self.last_wanted < elapsed / 10
             && self.running < elapsed.mul_f64(0.85 * self.meters.cores as f64)
     }
 

@@ -10,6 +10,7 @@ pub mod confidence;
 mod crowding;
 pub mod ctest;
 mod driver;
+mod engine;
 mod environment;
 mod graph;
 mod history;

@@ -32,7 +32,11 @@ pub async fn run(
     let (members, jobs) = jobs::of(bench, pass)?;
     let mut is_awaited = vec![false; jobs.len()];
     for job in jobs.iter().filter(|job| !job.is_cleanup) {
-        job.after.iter().for_each(|&first| is_awaited[first] = true);
+        let is_single = |&&first: &&usize| jobs[first].runs == 1;
+        job.after
+            .iter()
+            .filter(is_single)
+            .for_each(|&first| is_awaited[first] = true);
     }
     let limits = Limits {
         cores: bench.meters.cores,
@@ -74,8 +78,7 @@ pub async fn run(
                 timeout: bench.timeout(index, pass),
                 is_retry: ticket.is_retry,
                 overlaps: ticket.overlaps,
-                keeps_leftovers: ticket.is_last
-                    && (is_awaited[ticket.job] || !test.sets_up.is_empty()),
+                keeps_leftovers: is_awaited[ticket.job] || !test.sets_up.is_empty(),
             };
             match launch.start(bench, networks, &patterns)? {
                 Ok(started) => {
@@ -112,13 +115,14 @@ pub async fn run(
                 _ = process::interruption(), if !is_interrupted => continue,
             },
         };
-        let elapsed = attempt.elapsed;
+        // A finding in a setup fails the setup, but does not keep its tests from running.
+        let (elapsed, failed) = (attempt.elapsed, attempt.judgement.status.is_red());
         if attempt.worth == Worth::Starved {
             bench.remember(attempt.test, |past| past.starved = true);
         }
         let (outcome, stop) = observe(attempt);
         if let Some(ticket) = ticket {
-            schedule.finish(ticket, outcome, elapsed);
+            schedule.finish(ticket, outcome, failed, elapsed);
         }
         if stop > stopped {
             stopped = stop;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::schedule::{Outcome, Overlap};
-use super::verdict::Judgement;
+use super::verdict::{Death, Judgement};
 use crate::capture::Evidence;
+use crate::model::Status;
 use crate::process::Capped;
 
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +68,9 @@ pub struct Attempt {
     pub beside: Vec<usize>,
     /// Whether it was free to run beside copies of itself.
     pub overlapped: bool,
+    pub death: Death,
+    /// Whether processes that it left running had to be killed.
+    pub left_processes: bool,
 }
 
 impl Attempt {
@@ -81,6 +85,8 @@ impl Attempt {
             evidence: Evidence::default(),
             beside: Vec::new(),
             overlapped: false,
+            death: Death::None,
+            left_processes: false,
         }
     }
 }
@@ -91,6 +97,15 @@ pub enum Stop {
     /// Lets the running attempts finish, so that they leave no half-made files.
     Drain,
     Cancel,
+}
+
+/// What follows for a test from the status that the ledger gave its attempt.
+pub fn outcome(worth: Worth, status: Option<Status>) -> Outcome {
+    match status {
+        None if worth == Worth::Starved => Outcome::Starved,
+        Some(Status::Passed) => Outcome::Again,
+        _ => Outcome::Enough,
+    }
 }
 
 /// Told of every attempt. Says what follows for its test, and for the pass.

@@ -37,7 +37,7 @@ pub struct Ticket {
     /// It repeats, alone, an attempt that was starved.
     pub is_retry: bool,
     pub overlaps: bool,
-    pub is_last: bool,
+
     charged: Duration,
 }
 
@@ -53,8 +53,8 @@ pub enum Step {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    Again { failed: bool },
-    Enough { failed: bool },
+    Again,
+    Enough,
     Starved,
 }
 
@@ -174,7 +174,7 @@ impl Schedule {
             nth: state.started,
             is_retry,
             overlaps,
-            is_last: state.left == 0,
+
             charged,
         };
         state.spent += charged;
@@ -189,7 +189,8 @@ impl Schedule {
         Step::Start(ticket)
     }
 
-    pub fn finish(&mut self, ticket: Ticket, outcome: Outcome, elapsed: Duration) {
+    /// With `failed`, whatever needs this job as its setup is refused.
+    pub fn finish(&mut self, ticket: Ticket, outcome: Outcome, failed: bool, elapsed: Duration) {
         let (job, need) = (ticket.job, self.jobs[ticket.job].need);
         self.taken.tests -= 1;
         self.taken.processors -= need.processors;
@@ -203,12 +204,10 @@ impl Schedule {
         state.finished += 1;
         state.spent = state.spent - ticket.charged + elapsed;
         state.last = elapsed;
+        state.failed |= failed && outcome != Outcome::Starved;
         match outcome {
-            Outcome::Again { failed } => state.failed |= failed,
-            Outcome::Enough { failed } => {
-                (state.left, state.retries) = (0, 0);
-                state.failed |= failed;
-            }
+            Outcome::Again => {}
+            Outcome::Enough => (state.left, state.retries) = (0, 0),
             Outcome::Starved => {
                 state.retries += 1;
                 // Its other runs would starve as well.

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::bench::Bench;
-use super::driver::{Driver, Engine};
+use super::driver::Driver;
+use super::engine::Engine;
 use super::history::History;
 use super::hunt::Hunt;
 use super::ledger::Ledger;
@@ -81,6 +82,8 @@ impl Session<'_> {
         let bench = Bench {
             settings: resolver.resolve(&listing.tests)?,
             groups: graph::groups(&listing.tests),
+            chained: graph::chained(&listing.tests),
+            leaves: RefCell::default(),
             tests: listing.tests,
             resolver,
             base,
@@ -160,12 +163,7 @@ impl Session<'_> {
         let is_whole = request.shard.is_none_or(|shard| shard.count == 1);
         if let Some(problem) = problem {
             Err(problem.into())
-        } else if is_whole
-            && results
-                .tests
-                .iter()
-                .all(|test| test.status == Status::Skipped)
-        {
+        } else if is_whole && results.is_all_skipped() {
             let cure = "give the tests what they need to run: a skipped test checks nothing";
             Err(Problem::new("every test was skipped").cure(cure).into())
         } else {
@@ -188,6 +186,27 @@ impl Session<'_> {
         for name in selection.unbuilt {
             warn(format!(
                 "{name}: this test program was not built, so its tests cannot be chosen"
+            ));
+        }
+        let blinds = |&&index: &&usize| {
+            let mut entries = tests[index]
+                .environment
+                .iter()
+                .chain(&tests[index].modifications);
+            entries.any(|entry| {
+                ["detect_leaks=0", "report_bugs=0"]
+                    .iter()
+                    .any(|off| entry.contains(off))
+            })
+        };
+        if let Some(&first) = selection.chosen.iter().find(blinds) {
+            let all = count(
+                selection.chosen.iter().filter(blinds).count() as u64,
+                "test",
+            );
+            let name = &tests[first].name;
+            warn(format!(
+                "the project switches a check off in the ENVIRONMENT of {all}, such as {name}; `options` in the matrix can switch it on"
             ));
         }
         let overrides = lane

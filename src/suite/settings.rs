@@ -10,6 +10,7 @@ use super::environment::Changes;
 use super::listing::Test;
 use crate::build::{Recipe, digest};
 use crate::capture::{Capture, Options, Tuning};
+use crate::findings::FaultKind;
 use crate::matrix::{self, Map};
 use crate::model::{Family, Problem, Sanitizer};
 
@@ -175,6 +176,22 @@ impl Resolver<'_> {
 }
 
 impl Settings {
+    /// A death test may ask for too much memory on purpose, and name the report.
+    pub fn expects(&self, fault: FaultKind) -> bool {
+        const NAMES: [&str; 3] = [
+            "allocation-size-too-big",
+            "calloc-overflow",
+            "out-of-memory",
+        ];
+        matches!(
+            fault,
+            FaultKind::OversizedAllocation | FaultKind::OutOfMemory
+        ) && self
+            .expect
+            .iter()
+            .any(|kind| NAMES.contains(&kind.as_str()))
+    }
+
     /// The limit that the test or an override sets. Zero means none.
     pub fn own_timeout(&self, test: &Test, lane: &matrix::Test) -> Option<Duration> {
         let scaled =

@@ -17,8 +17,7 @@ pub async fn of(processes: &[Pid]) -> String {
 }
 
 async fn one(pid: Pid) -> String {
-    let name = tree::describe(pid, pid);
-    if name.starts_with("llvm-symbolizer") || tree::is_zombie(pid) {
+    if tree::is_symbolizer(pid) || tree::is_zombie(pid) {
         return String::new();
     }
     // Arguments are left out, since they may show the environment.

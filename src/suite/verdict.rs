@@ -2,7 +2,7 @@
 
 use super::listing::Test;
 use super::watch::Matched;
-use crate::model::{Finding, FindingStatus, Problem, Status, TestResult};
+use crate::model::{CUT_SHORT, Finding, FindingStatus, Problem, Status, TestResult};
 use crate::process::Ending;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,14 +49,21 @@ pub fn as_ctest(test: &Test, ending: Ending, matched: Matched) -> Judgement {
     }
 }
 
-const CUT_SHORT: &str = "cut short by the known finding";
+/// Whether a sanitizer ended any of an attempt's processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Death {
+    None,
+    Child,
+    /// The one that the test's command started.
+    First,
+}
 
-/// Reports outrank ctest's view. `died` says that a sanitizer ended one of the processes.
+/// Reports outrank ctest's view.
 pub fn with_reports(
     own: Judgement,
     findings: &[&Finding],
     fault: Option<&Problem>,
-    died: bool,
+    death: Death,
 ) -> Judgement {
     let first = |status| findings.iter().find(|finding| finding.status == status);
     if let Some(new) = first(FindingStatus::New) {
@@ -70,8 +77,10 @@ pub fn with_reports(
         return Judgement::new(Status::Failed, &fault.cause);
     }
     let was_meant = first(FindingStatus::Expected).is_some();
+    // After a child's death, there is no telling whether a failure is the test's own.
+    let is_cut_short = death == Death::First || death == Death::Child && !own.status.is_red();
     match first(FindingStatus::Known) {
-        Some(known) if died && !was_meant && own.status != Status::Timeout => {
+        Some(known) if is_cut_short && !was_meant && own.status != Status::Timeout => {
             Judgement::new(Status::Skipped, format!("{CUT_SHORT} {}", known.id))
         }
         _ => own,
@@ -80,14 +89,9 @@ pub fn with_reports(
 
 /// Adds an attempt to its test. The first failure stands, and so does having been cut short.
 pub fn add(test: &mut TestResult, attempt: &Judgement) {
-    let weight = |status: Status, reason: &Option<String>| match (status, reason) {
-        (Status::NotRun, None) => 0,
-        (Status::Skipped, Some(reason)) if reason.starts_with(CUT_SHORT) => 3,
-        (Status::Skipped, _) => 1,
-        (Status::Passed, _) => 2,
-        _ => 4,
-    };
-    if weight(attempt.status, &attempt.reason) > weight(test.status, &test.reason) {
+    if attempt.status.weight(&attempt.reason) > test.status.weight(&test.reason)
+        && !(test.status.is_red() && test.reason.is_some())
+    {
         (test.status, test.reason) = (attempt.status, attempt.reason.clone());
     }
     test.failures = test
@@ -99,14 +103,14 @@ pub fn add(test: &mut TestResult, attempt: &Judgement) {
 mod tests {
     use super::*;
 
-    fn status(own: Status, findings: &[FindingStatus], died: bool) -> Status {
+    fn status(own: Status, findings: &[FindingStatus], death: Death) -> Status {
         let finding = |&status| Finding {
             status,
             ..Finding::default()
         };
         let findings: Vec<_> = findings.iter().map(finding).collect();
         let findings: Vec<_> = findings.iter().collect();
-        with_reports(Judgement::new(own, ""), &findings, None, died).status
+        with_reports(Judgement::new(own, ""), &findings, None, death).status
     }
 
     #[test]
@@ -132,11 +136,13 @@ mod tests {
         use FindingStatus::{Expected, Known, New};
         use Status::{Failed, Passed, Skipped, Timeout};
         for own in [Passed, Skipped, Timeout, Failed] {
-            assert_eq!(status(own, &[Known, New], false), Failed);
-            assert_eq!(status(own, &[Expected], true), own);
-            assert_eq!(status(own, &[Known], false), own);
+            assert_eq!(status(own, &[Known, New], Death::None), Failed);
+            assert_eq!(status(own, &[Expected], Death::First), own);
+            assert_eq!(status(own, &[Known], Death::None), own);
         }
-        assert_eq!(status(Passed, &[Known], true), Skipped);
-        assert_eq!(status(Timeout, &[Known], true), Timeout);
+        assert_eq!(status(Passed, &[Known], Death::First), Skipped);
+        assert_eq!(status(Timeout, &[Known], Death::First), Timeout);
+        assert_eq!(status(Failed, &[Known], Death::Child), Failed);
+        assert_eq!(status(Passed, &[Known], Death::Child), Skipped);
     }
 }

@@ -412,3 +412,89 @@ fn tests_get_networks_of_their_own_when_told_or_where_nothing_is_lost() {
     assert!(is_isolated("", "") && is_isolated("isolate: true", address));
     assert!(!is_isolated("", address) && !is_isolated("isolate: false", ""));
 }
+
+#[test]
+fn a_deadlock_after_a_busy_start_is_not_taken_for_starvation() {
+    let deadlock = "#include <fcntl.h>
+#include <pthread.h>
+#include <time.h>
+#include <unistd.h>
+static void *work(void *unused) { while (clock() < CLOCKS_PER_SEC / 2) {} return unused; }
+int main(void) {
+  if (open(\"once\", O_CREAT | O_EXCL, 0600) < 0) return 0;
+  pthread_t thread;
+  for (int i = 0; i < 16; i++) pthread_create(&thread, 0, work, 0);
+  pause();
+}";
+    let sandbox = Sandbox::new().file("a.c", deadlock).cmake("program(a.c)");
+    sandbox
+        .lanes(&["run", "ubsan", "--timeout", "5"])
+        .code(1)
+        .never_says("starved");
+}
+
+#[test]
+fn a_passing_fixture_does_not_make_up_for_skipped_tests() {
+    let sandbox = shell_suite(
+        "sh_test(setup true FIXTURES_SETUP f)\nsh_test(user [[exit 77]] FIXTURES_REQUIRED f SKIP_RETURN_CODE 77)",
+    );
+    sandbox
+        .lanes(&["run", "ubsan"])
+        .code(3)
+        .says("every test was skipped");
+    sandbox.lanes(&["run", "ubsan", "-R", "setup"]).code(0);
+}
+
+#[test]
+fn a_chain_repeats_in_its_order_and_keeps_its_server() {
+    let sandbox = shell_suite(
+        "sh_test(make [[mkdir one]])\nsh_test(move [[mv one two]] DEPENDS make)\nsh_test(drop [[rmdir two]] DEPENDS move)
+sh_test(serve [[rm -f up; flock held sh -c 'touch up; until test -e stop; do sleep 0.02; done; rm stop' >/dev/null 2>&1 &
+until test -e up; do sleep 0.02; done]])
+sh_test(ask [[! flock -n held true && touch stop]] DEPENDS serve)",
+    );
+    let sandbox = sandbox.matrix(&lane(
+        "stress: [{ names: 'make|move|drop|ask', repeat: 3 }]",
+    ));
+    for runner in RUNNERS {
+        sandbox.lanes(&["run", runner]).code(0);
+        assert_eq!(
+            column(&sandbox.results("it"), "runs"),
+            json!([4, 4, 4, 4, 4])
+        );
+        sandbox
+            .lanes(&["hunt", "it", "--for", "1s", runner])
+            .code(0);
+    }
+}
+
+#[test]
+fn the_wait_for_leftovers_is_not_charged_to_the_next_repeat() {
+    let sandbox = shell_suite("sh_test(leaver [[sleep 300 >/dev/null 2>&1 &]] TIMEOUT 1.9)");
+    sandbox
+        .lanes(&["run", "ubsan", "--repeat", "2", "--runner=ctest"])
+        .code(0);
+    assert!(
+        sandbox.results("ubsan").test("leaver")["notes"]
+            .to_string()
+            .contains("left processes")
+    );
+}
+
+#[test]
+fn a_finding_in_a_setup_does_not_keep_its_tests_from_running() {
+    let sandbox = shell_suite(
+        "program(setup.c)\nset_tests_properties(setup PROPERTIES FIXTURES_SETUP f)\nsh_test(user true FIXTURES_REQUIRED f)",
+    );
+    let sandbox = sandbox.file(
+        "setup.c",
+        "volatile int n = 1 << 30;\nint main(void) { n = n * 4; }",
+    );
+    for runner in RUNNERS {
+        sandbox.lanes(&["run", "ubsan", runner]).code(1);
+        assert_eq!(
+            column(&sandbox.results("ubsan"), "status"),
+            json!(["failed", "passed"])
+        );
+    }
+}

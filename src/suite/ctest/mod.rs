@@ -7,11 +7,10 @@ mod verbose;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use super::bench::Bench;
 use super::listing::{self, Test};
-use super::pass::{Observer, Pass, Stop};
+use super::pass::{Observer, Pass};
 use super::{cmake_regex, graph};
 use crate::build::Recipe;
 use crate::model::{Failure, Problem};
@@ -138,53 +137,28 @@ pub fn is_needed(listing_hook: Option<&str>, tests: &[Test], chosen: &[usize]) -
     })
 }
 
-/// Runs a pass as rounds of `ctest --repeat until-fail`.
+/// Runs ctest once. The tests of the pass must all want the same number of runs.
 pub async fn run(bench: &Bench<'_>, pass: &Pass<'_>, observe: Observer<'_>) -> Result<(), Problem> {
-    let started = Instant::now();
-    let mut left: BTreeMap<_, _> = pass
+    let left: BTreeMap<_, _> = pass
         .tests
         .iter()
         .map(|(&test, quota)| (test, quota.runs))
         .collect();
-    let mut pace: Option<Duration> = None;
-    while !left.is_empty() && process::interrupted().is_none() {
-        let members = graph::with_fixtures(&bench.tests, &left.keys().copied().collect::<Vec<_>>());
-        graph::ties(
-            &members
-                .iter()
-                .map(|&index| &bench.tests[index])
-                .collect::<Vec<_>>(),
-        )?;
-        let time_left = pass
-            .duration
-            .map(|duration| duration.saturating_sub(started.elapsed()));
-        let mut repeat = left.values().copied().min().unwrap_or(1).min(10_000);
-        if let Some(time_left) = time_left {
-            // ctest finishes one test's repeats before the next's, so rounds keep the shares even.
-            let fits = pace.map_or(1.0, |pace| time_left.div_duration_f64(pace) / 2.0);
-            repeat = repeat.min(fits.max(1.0) as u64);
-        }
-        // ctest would repeat a setup too, with no cleanup in between.
-        if members.iter().any(|&index| bench.tests[index].is_fixture()) {
-            repeat = 1;
-        }
-        let round_started = Instant::now();
-        let round = Round {
-            bench,
-            pass,
-            members: &members,
-            repeat,
-            left: &mut left,
-        };
-        let stop = round.run(observe).await?;
-        pace = Some(round_started.elapsed() / repeat as u32);
-        if stop != Stop::No
-            || pass
-                .duration
-                .is_some_and(|duration| started.elapsed() >= duration)
-        {
-            break;
-        }
+    let members = &graph::with_fixtures(&bench.tests, &Vec::from_iter(left.keys().copied()));
+    graph::ties(
+        &members
+            .iter()
+            .map(|&index| &bench.tests[index])
+            .collect::<Vec<_>>(),
+    )?;
+    let repeat = left.values().copied().max().unwrap_or(1);
+    Round {
+        bench,
+        pass,
+        members,
+        repeat,
+        left,
     }
-    Ok(())
+    .run(observe)
+    .await
 }

@@ -28,7 +28,7 @@ pub struct Round<'a> {
     pub members: &'a [usize],
     pub repeat: u64,
     /// The runs that each test still wants.
-    pub left: &'a mut BTreeMap<usize, u64>,
+    pub left: BTreeMap<usize, u64>,
 }
 
 /// A shim that waits for its orders, or has become the test.
@@ -85,7 +85,7 @@ impl<'a> Round<'a> {
         scripts.attach(ctest, &bench.resolver.capture.folder())
     }
 
-    pub async fn run(mut self, observe: Observer<'_>) -> Result<Stop, Problem> {
+    pub async fn run(mut self, observe: Observer<'_>) -> Result<(), Problem> {
         let socket = self.bench.resolver.capture.folder().join("ctest");
         crate::record::remove_file(&socket)?;
         let listener =
@@ -175,14 +175,14 @@ impl<'a> Round<'a> {
                 let test = &bench.tests[index];
                 let is_needed_later =
                     self.repeat == 1 && (!test.sets_up.is_empty() || awaited.contains(&test.name));
-                if is_needed_later && trial.has_leftovers() {
+                if trial.has_leftovers() && is_needed_later {
                     attempts.push(trial.conclude(end, false));
                     state.lingering.push(trial);
                 } else {
                     state.settling.insert(number);
                     settling.push(
                         Box::pin(async move {
-                            settle(&trial.listener).await;
+                            trial.was_cut = settle(&trial.listener).await;
                             trial.conclude(end, true)
                         })
                         .map(move |attempt| (number, attempt)),
@@ -196,7 +196,7 @@ impl<'a> Round<'a> {
         }
         for mut trial in std::mem::take(&mut state.lingering) {
             settle(&trial.listener).await;
-            stop = stop.max(observe(trial.conclude_late()).1);
+            observe(trial.conclude_late());
         }
         let is_explained =
             state.any_ended && (state.any_failed || ending == Some(Ending::Exited(0)));
@@ -206,14 +206,14 @@ impl<'a> Round<'a> {
             let said: String = state.chatter.into_iter().rev().collect();
             return Err(Problem::new("ctest failed, though no test did").detail(said.trim_end()));
         }
-        Ok(stop)
+        Ok(())
     }
 
     fn record(&mut self, attempt: Attempt, observe: Observer<'_>) -> Stop {
         let test = attempt.test;
         let (outcome, stop) = observe(attempt);
         match (outcome, self.left.get_mut(&test)) {
-            (Outcome::Again { .. }, Some(left @ 2..)) => *left -= 1,
+            (Outcome::Again, Some(left @ 2..)) => *left -= 1,
             _ => drop(self.left.remove(&test)),
         }
         stop
@@ -245,6 +245,7 @@ impl<'a> Round<'a> {
             let seed = nth.and_then(|nth| (self.pass.seed)(index, nth));
             let own = self.bench.own_environment(index).unwrap_or_default();
             let mut trial = self.bench.begin(index, &own, seed, 1.0)?;
+            trial.first_process = Some(shim.pid);
             let orders = Orders {
                 program: test
                     .command

@@ -6,8 +6,8 @@ const IDLE: Load = Load {
     spare_memory: u64::MAX,
     usual_memory: 0,
 };
-const PASS: Outcome = Outcome::Again { failed: false };
-const FAIL: Outcome = Outcome::Enough { failed: true };
+const PASS: Outcome = Outcome::Again;
+const FAIL: Outcome = Outcome::Enough;
 const SECOND: Duration = Duration::from_secs(1);
 
 fn job(runs: u64) -> Job {
@@ -63,11 +63,11 @@ fn a_failed_setup_refuses_its_tests_but_not_its_cleanup() {
     let mut schedule = schedule(fixture(), 4, false);
     let setup = start(&mut schedule);
     assert_eq!(schedule.next(IDLE), None);
-    schedule.finish(setup, FAIL, SECOND);
+    schedule.finish(setup, FAIL, true, SECOND);
     assert_eq!(schedule.next(IDLE), Some(Step::Refuse { job: 1, setup: 0 }));
     let cleanup = start(&mut schedule);
     assert!(!schedule.is_released(0));
-    schedule.finish(cleanup, PASS, SECOND);
+    schedule.finish(cleanup, PASS, false, SECOND);
     assert!(schedule.is_released(0));
 }
 
@@ -80,7 +80,7 @@ fn closing_still_cleans_up_what_was_set_up() {
     let mut schedule = schedule(fixture(), 4, false);
     let setup = start(&mut schedule);
     schedule.close(false);
-    schedule.finish(setup, PASS, SECOND);
+    schedule.finish(setup, PASS, false, SECOND);
     assert_eq!(start(&mut schedule).job, 2);
 }
 
@@ -88,13 +88,13 @@ fn closing_still_cleans_up_what_was_set_up() {
 fn a_starved_attempt_runs_again_alone_and_a_failed_one_never() {
     let mut schedule = schedule(vec![job(1), job(9), job(1)], 4, false);
     let tickets = [(); 3].map(|()| start(&mut schedule));
-    schedule.finish(tickets[0], Outcome::Starved, SECOND);
-    schedule.finish(tickets[1], FAIL, SECOND);
+    schedule.finish(tickets[0], Outcome::Starved, true, SECOND);
+    schedule.finish(tickets[1], FAIL, true, SECOND);
     assert_eq!(schedule.next(IDLE), None);
-    schedule.finish(tickets[2], PASS, SECOND);
+    schedule.finish(tickets[2], PASS, false, SECOND);
     let retry = start(&mut schedule);
     assert_eq!((retry.job, retry.is_retry), (0, true));
-    schedule.finish(retry, PASS, SECOND);
+    schedule.finish(retry, PASS, false, SECOND);
     assert_eq!(schedule.next(IDLE), None);
 }
 
@@ -106,7 +106,7 @@ fn time_is_shared_evenly_between_a_slow_and_a_quick_job() {
         let ticket = start(&mut schedule);
         let seconds = [10, 1][ticket.job];
         spent[ticket.job] += seconds;
-        schedule.finish(ticket, PASS, SECOND * seconds);
+        schedule.finish(ticket, PASS, false, SECOND * seconds);
     }
     assert_eq!(spent, [1000, 1000]);
 }
@@ -165,6 +165,7 @@ fn random_suites_keep_every_rule_and_finish_every_run() {
             schedule.finish(
                 ticket,
                 if stops { FAIL } else { PASS },
+                stops,
                 SECOND * rng.u32(..5),
             );
         }
