@@ -102,7 +102,28 @@ impl Errors {
 
 /// The cure for failures that a sanitizer or the machine causes.
 pub fn cure(excerpt: &str) -> Option<&'static str> {
-    const CURES: [(&str, &str); 5] = [
+    const OWN_SANITIZER: &str =
+        "the project adds a sanitizer of its own: switch that off with -D or `build.defines`";
+    const OTHER_LINKER: &str =
+        "try the compiler's own linker, with `linker: default` in an entry of `toolchains`";
+    const CURES: &[(&str, &str)] = &[
+        (
+            "cannot specify -static",
+            "this sanitizer cannot be linked statically: switch the project's static linking off",
+        ),
+        ("is incompatible with", OWN_SANITIZER),
+        ("not allowed with '-fsanitize", OWN_SANITIZER),
+        (
+            "CompilerId.c",
+            "the project globs its sources out of the output folder: move that away with --out",
+        ),
+        ("linker script", OTHER_LINKER),
+        ("unknown command line option", OTHER_LINKER),
+        ("ld.lld: error: unknown", OTHER_LINKER),
+        (
+            "ignorelist",
+            "flags are passed on as written, so start a path in them with ${LANES_ROOT}",
+        ),
         (
             "No space left on device",
             "free some disk space, or put --out on another disk",

@@ -15,10 +15,14 @@ use crate::toolchain::Toolchain;
 /// Names the compiler cache, if this build has one.
 pub const CACHE_VARIABLE: &str = "LANES_COMPILER_CACHE";
 
+const SCANNER_VARIABLE: &str = "LANES_SCANNER";
+
 /// What the wrapper adds to a link, beside flags.
 pub struct Links {
     pub executable: Vec<String>,
     pub library: Vec<String>,
+    pub executable_perturbation: Vec<String>,
+    pub library_perturbation: Vec<String>,
 }
 
 /// The build type that the lane asks for, by either spelling.
@@ -95,6 +99,23 @@ fn light_debug_information(family: Family) -> &'static str {
     }
 }
 
+/// The arguments with which a link cannot take the perturbation, or any object of ours.
+fn unfit_links(lane: &Lane) -> (String, String) {
+    let mut uncaptured = vec!["-r", "-nostdlib", "-nostartfiles", "-m32"];
+    let mut unperturbed = vec!["-static", "-static-pie"];
+    if lane
+        .sanitizers
+        .iter()
+        .any(|each| matches!(each, Sanitizer::Address | Sanitizer::Leak))
+    {
+        uncaptured.extend(&unperturbed);
+    }
+    if lane.sanitizers.contains(&Sanitizer::Thread) {
+        unperturbed.extend(["-fno-sanitize=all", "-fno-sanitize=*thread*"]);
+    }
+    (uncaptured.join(" | "), unperturbed.join(" | "))
+}
+
 /// `inner` is what the cache is to call as the compiler.
 pub fn wrapper(
     compiler: &Path,
@@ -105,50 +126,87 @@ pub fn wrapper(
 ) -> String {
     let debug = light_debug_information(tools.family);
     // Findings need file and line, so a type without debug information still gets some.
-    let (optimise, on_debug) = match build_type(lane) {
-        None => (light_optimisation(tools.family), ""),
-        Some(_) => ("", "debug="),
+    let (optimise, on_debug, on_ndebug) = match build_type(lane) {
+        None => (light_optimisation(tools.family), "", "asserts=-UNDEBUG"),
+        Some(_) => ("", "debug=", ""),
     };
+    let (linker, link): (Vec<_>, Vec<_>) = tools
+        .link_flags
+        .iter()
+        .partition(|flag| flag.starts_with("-fuse-ld="));
+    // A linker script may need GNU ld, unless the lane has named its linker.
+    let on_script = if lane.toolchain.linker.is_none() {
+        "linker="
+    } else {
+        ""
+    };
+    let (uncaptured, unperturbed) = unfit_links(lane);
     format!(
         r#"#!/bin/sh
 # Written by lanes: the compiler, with this lane's flags.
-cache=${CACHE_VARIABLE} light='{optimise}' debug='{debug}'
-optimise=$light fortify= job= shared= bare=
+cache=${CACHE_VARIABLE} light='{optimise}' debug='{debug}' linker={linker}
+optimise=$light asserts= fortify= job= shared= bare= plain= level= previous=
 for arg do
   case $arg in
     -c) job=compile ;;
     -E | -S | -M | -MM | -fsyntax-only) job=${{job:-other}} bare=1 cache= ;;
     -o) job=${{job:-link}} ;;
     -shared) shared=1 ;;
-    -r | -static | -static-pie | -nostdlib | -nostartfiles | -m32 | -fno-sanitize=all | -fno-sanitize=thread) bare=1 ;;
-    -O0) optimise= ;;
-    -O*) optimise=$light ;;
+    {uncaptured}) bare=1 ;;
+    {unperturbed}) plain=1 ;;
+    -T* | -Wl,-T* | -Wl,--script*) {on_script} ;;
+    -O0) optimise= level=1 ;;
+    -O*) optimise=$light level=1 ;;
     -g | -g[23] | -ggdb*) {on_debug} ;;
     -g0) debug='{debug}' ;;
     -Wp,*_FORTIFY_SOURCE*) fortify=-Wp,-U_FORTIFY_SOURCE ;;
   esac
+  # Beside an -O, it comes from a build type. On its own, it is a target's choice.
+  case "$level $previous $arg" in 1*-DNDEBUG*) {on_ndebug} ;; esac
+  previous=$arg
 done
 # CMake's own checks are too short-lived to cache, and must link nothing extra.
 case $PWD/ in */CMakeFiles/*) bare=1 cache= ;; esac
-set -- {first} "$@" $optimise $debug $fortify {last}
+set -- {first} "$@" $optimise $debug $asserts $fortify {last}
+[ -z "${SCANNER_VARIABLE}" ] || exec "${SCANNER_VARIABLE}" -format=p1689 -- {compiler} "$@"
 if [ "$job" = compile ]; then
   # A project may have put sccache in front of this script. Calling it again could deadlock.
   read -r parent 2>/dev/null <"/proc/$PPID/comm" && [ "$parent" = sccache ] && cache=
   [ -z "$cache" ] || exec "$cache" {inner} "$@"
   exec {compiler} "$@"
 fi
-set -- "$@" {link}
+set -- $linker "$@" {link}
 [ "$job" = link ] && [ -z "$bare" ] || exec {compiler} "$@"
-[ -z "$shared" ] || exec {compiler} "$@" -x none {library}
-exec {compiler} "$@" -x none {executable}
+case $shared,$plain in
+  1,1) exec {compiler} "$@" {library} ;;
+  1,) exec {compiler} "$@" {library} -x none {library_perturbation} ;;
+  ,1) exec {compiler} "$@" -x none {executable} ;;
+  ,) exec {compiler} "$@" -x none {executable} {executable_perturbation} ;;
+esac
 "#,
         compiler = shell_words([compiler]),
         inner = shell_words([inner]),
         first = shell_words(first(lane, tools)),
         last = shell_words(last(lane, tools)),
-        link = shell_words(&tools.link_flags),
+        linker = shell_words(linker),
+        link = shell_words(link),
         library = shell_words(&links.library),
         executable = shell_words(&links.executable),
+        library_perturbation = shell_words(&links.library_perturbation),
+        executable_perturbation = shell_words(&links.executable_perturbation),
+    )
+}
+
+/// `clang-scan-deps` reads a C++20 compile command without running it, so it would miss the
+/// wrapper's flags. This script has the wrapper call the real one.
+pub fn scanner(real: &Path) -> String {
+    let real = shell_words([real]);
+    format!(
+        r#"#!/bin/sh
+[ "$1 $2" = '-format=p1689 --' ] || exec {real} "$@"
+shift 2
+{SCANNER_VARIABLE}={real} exec "$@"
+"#
     )
 }
 

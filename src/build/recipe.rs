@@ -37,6 +37,11 @@ impl Recipe<'_> {
         self.folder.join(KIT)
     }
 
+    /// Projects that glob for sources know to leave `CMakeFiles` out.
+    pub fn kit_source(&self, name: &str) -> PathBuf {
+        self.kit().join("CMakeFiles").join(name)
+    }
+
     pub fn source(&self) -> &Path {
         self.lane.build.source.as_deref().unwrap_or(self.root)
     }
@@ -68,10 +73,15 @@ impl Recipe<'_> {
 
     fn links(&self) -> Links {
         let (family, tsan) = (self.tools.family, self.has(Sanitizer::Thread));
-        let mut executable = vec![self.in_kit("capture.o"), self.in_kit("perturb.o")];
-        executable.extend(perturb::link_args(Target::Executable, tsan, family));
-        let mut library = vec![self.in_kit("perturb_shared.o")];
-        library.extend(perturb::link_args(Target::SharedLibrary, tsan, family));
+        let perturbation = |object, target| {
+            [
+                vec![self.in_kit(object)],
+                perturb::link_args(target, tsan, family),
+            ]
+            .concat()
+        };
+        let (mut executable, mut library) =
+            (vec![self.in_kit("capture.o"), "-ldl".into()], Vec::new());
         if family == Family::Clang {
             executable.push("-Wl,--allow-multiple-definition".into());
             // clang leaves the runtime to the executable, which `--no-undefined` forbids.
@@ -87,6 +97,8 @@ impl Recipe<'_> {
         Links {
             executable,
             library,
+            executable_perturbation: perturbation("perturb.o", Target::Executable),
+            library_perturbation: perturbation("perturb_shared.o", Target::SharedLibrary),
         }
     }
 
@@ -96,9 +108,11 @@ impl Recipe<'_> {
         let mut files: Vec<_> = sources
             .iter()
             .chain(perturb::SOURCES)
-            .map(|(name, text)| (self.kit().join(name), text.to_string()))
+            .map(|(name, text)| (self.kit_source(name), text.to_string()))
             .collect();
         files.push((self.kit().join("pin.cmake"), self.pin()));
+        let scanner = self.tools.scanner.as_deref().map(flags::scanner);
+        files.extend(scanner.map(|script| (self.kit().join("scan-deps"), script)));
         let links = self.links();
         for (language, compiler) in self.compilers() {
             let wrapper = self.wrapper(language).unwrap_or_default();
@@ -164,14 +178,16 @@ cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPA
             ])
             .envs(&self.tools.env)
             .cwd(self.kit());
-        let capture =
-            cc.clone()
-                .args(["-g1", "-fno-omit-frame-pointer", "-fno-builtin", CAPTURE.0]);
+        let capture = cc
+            .clone()
+            .args(["-g1", "-fno-omit-frame-pointer", "-fno-builtin"])
+            .arg(self.kit_source(CAPTURE.0));
         let finds_leaks = self.has(Sanitizer::Address) || self.has(Sanitizer::Leak);
         let perturb = |target, object| {
             let args = perturb::compile_args(target, tsan, family);
             let cc = cc.clone().args(args);
-            cc.args(["-c", "lanes_perturb.c", "-o", object])
+            cc.arg(self.kit_source(perturb::SOURCES[0].0))
+                .args(["-c", "-o", object])
         };
         vec![
             perturb(Target::Executable, "perturb.o"),
@@ -210,18 +226,13 @@ cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPA
             let wrapper = self.wrapper(language).unwrap_or_default();
             defines.push(format!("CMAKE_{language}_COMPILER={}", wrapper.display()));
         }
-        match flags::build_type(self.lane) {
-            Some(kind) => defines.push(format!("CMAKE_BUILD_TYPE={kind}")),
-            None => {
-                if build.preset.is_none() {
-                    defines.push("CMAKE_BUILD_TYPE=Debug".into());
-                }
-                // Keeps assertions on where the project or its preset insists on another type.
-                for kind in ["RELEASE", "RELWITHDEBINFO", "MINSIZEREL"] {
-                    let languages = self.compilers().map(|(language, _)| language);
-                    defines.extend(languages.map(|each| format!("CMAKE_{each}_FLAGS_{kind}=-g")));
-                }
-            }
+        let kind = flags::build_type(self.lane).or(build.preset.is_none().then_some("Debug"));
+        defines.extend(kind.map(|kind| format!("CMAKE_BUILD_TYPE={kind}")));
+        if self.tools.scanner.is_some() {
+            defines.push(format!(
+                "CMAKE_CXX_COMPILER_CLANG_SCAN_DEPS={}",
+                self.in_kit("scan-deps")
+            ));
         }
         defines.extend(
             build

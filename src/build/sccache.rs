@@ -23,6 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 /// sccache mostly hashes the output of `-E -P`, which has neither paths nor line numbers. A hit
 /// could then bring the line numbers of an older source, or the paths of another checkout, into
 /// a finding. This keeps them in the hash, but for the folders that may safely differ.
+/// A source that has the assembler include a file, which the hash lacks, never hits.
 pub fn compiler(real: &Path, version: &Version) -> String {
     let size = real.metadata().map_or(0, |file| file.len());
     let real = shell_words([real]);
@@ -33,7 +34,8 @@ preprocess= bare=
 for arg do case $arg in -E) preprocess=1 ;; -P) bare=1 ;; esac; done
 [ "$preprocess$bare" = 11 ] || exec {real} "$@" ${{LANES_PREFIX_MAP:+"$LANES_PREFIX_MAP"}}
 for arg do shift; [ "$arg" = -P ] || set -- "$@" "$arg"; done
-{{ {real} "$@" -fno-working-directory || echo "failed in $$"; }} | LC_ALL=C sed "$LANES_FOLDERS"
+{{ {real} "$@" -fno-working-directory || echo "failed in $$"; }} | 
+  LC_ALL=C sed -e "$LANES_FOLDERS" -e "/\.incbin/s/^/never hit $$ /"
 "#
     )
 }

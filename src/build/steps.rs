@@ -3,29 +3,16 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use futures_util::future::try_join_all;
 
 use super::cache::Cache;
 use super::errors::{self, Errors};
 use super::tree::digest;
-use super::{Environment, Recipe, Tree, audit as objects};
+use super::{Environment, Recipe, Tree, audit as objects, stale};
 use crate::model::{Audit, CacheStats, Emit, Event, Failure, Problem};
 use crate::process::{self, Lines, Spec};
-
-/// Variables that CMake reads only when it fills a new cache.
-const CONFIGURE_VARIABLES: [&str; 9] = [
-    "CFLAGS",
-    "CXXFLAGS",
-    "LDFLAGS",
-    "CPPFLAGS",
-    "CMAKE_PREFIX_PATH",
-    "CMAKE_TOOLCHAIN_FILE",
-    "PKG_CONFIG_PATH",
-    "CPATH",
-    "LIBRARY_PATH",
-];
 
 /// Runs a tool, and gives each line to `on_line`. If it fails, the problem has its errors.
 pub async fn run_step(
@@ -58,7 +45,7 @@ pub async fn run_step(
 }
 
 /// As [`run_step`], with the output added to a log and the progress shown.
-async fn run_logged(
+pub(super) async fn run_logged(
     what: &str,
     spec: &Spec,
     log: &Path,
@@ -67,7 +54,8 @@ async fn run_logged(
 ) -> Result<(), Failure> {
     let file = File::options().append(true).create(true).open(log);
     let mut file = file.map_err(|error| Problem::io("write", log, error))?;
-    let mut written = writeln!(file, "$ {}", spec.command_line());
+    // The command is not logged, since a define may hold a secret.
+    let mut written = Ok(());
     let outcome = run_step(what, spec, |line| {
         if written.is_ok() {
             written = file.write_all(line.as_bytes());
@@ -121,63 +109,8 @@ pub async fn equip(recipe: &Recipe<'_>, tree: &mut Tree) -> Result<(), Failure> 
         stamp.kit = Some(identity);
         stamp.sanitizers = recipe.lane.sanitizers.clone();
         stamp.folder = recipe.folder.into();
+        stamp.toolchain = tools.to_string();
     })?)
-}
-
-/// The text of the preset files, and of those that they include.
-fn preset_texts(files: Vec<PathBuf>, depth: usize) -> Vec<String> {
-    let mut texts = Vec::new();
-    for file in files {
-        let text = fs::read_to_string(&file).unwrap_or_default();
-        let json: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
-        let includes = json["include"].as_array().into_iter().flatten();
-        let includes = includes.filter_map(|name| Some(file.parent()?.join(name.as_str()?)));
-        if depth > 0 {
-            texts.extend(preset_texts(includes.collect(), depth - 1));
-        }
-        // A preset may read the environment.
-        let variables = text
-            .split("env{")
-            .skip(1)
-            .filter_map(|rest| rest.split_once('}'));
-        texts.extend(variables.filter_map(|(name, _)| std::env::var(name).ok()));
-        texts.push(text);
-    }
-    texts
-}
-
-/// Returns whether CMake had to run.
-pub async fn configure(
-    recipe: &Recipe<'_>,
-    tree: &mut Tree,
-    environment: &Environment,
-    log: &Path,
-    emit: Emit<'_>,
-) -> Result<bool, Failure> {
-    let spec = recipe.configure(environment);
-    let presets = ["CMakePresets.json", "CMakeUserPresets.json"];
-    let presets = presets.map(|name| recipe.source().join(name)).to_vec();
-    let presets = (recipe.lane.build.preset.as_ref()).map(|_| preset_texts(presets, 8));
-    let variables = CONFIGURE_VARIABLES.map(std::env::var_os);
-    let inputs = (
-        spec.command_line(),
-        presets,
-        variables,
-        &recipe.tools.cmake_version,
-    );
-    let configuration = Some(digest(format!("{inputs:?}")));
-    let is_whole = ["build.ninja", "CMakeCache.txt"].map(|name| tree.folder.join(name).exists());
-    if tree.stamp.configuration == configuration && is_whole == [true; 2] {
-        return Ok(false);
-    }
-    tree.update(|stamp| (stamp.configuration, stamp.audit) = (None, None))?;
-    // Unlike `--fresh`, this recompiles only what changes. CMake leaves the old test list
-    // in place when testing is switched off.
-    tree.remove("CMakeCache.txt")?;
-    tree.remove("CTestTestfile.cmake")?;
-    run_logged("configuring", &spec, log, emit, |_| {}).await?;
-    tree.update(|stamp| stamp.configuration = configuration)?;
-    Ok(true)
 }
 
 #[derive(Default)]
@@ -195,7 +128,10 @@ pub async fn compile(
     log: &Path,
     emit: Emit<'_>,
 ) -> Result<Built, Failure> {
-    if tree.audit().is_some() && is_up_to_date(recipe, environment).await {
+    if tree.audit().is_some()
+        && !stale::may_exist(recipe, tree)
+        && is_up_to_date(recipe, environment).await
+    {
         return Ok(Built::default());
     }
     let audited = tree.stamp.audit.clone();
@@ -230,6 +166,7 @@ pub async fn compile(
         outcome = run_ninja(plain.into_iter(), log, emit, &mut seen).await;
     }
     outcome?;
+    seen.worked |= stale::remove(recipe, tree).await?;
     if !seen.worked {
         tree.update(|stamp| stamp.audit = audited)?;
     }

@@ -20,10 +20,13 @@ pub struct Stamp {
     /// A digest of the compilers and their flags. Another one empties the tree.
     pub kit: Option<String>,
     pub sanitizers: Vec<Sanitizer>,
+    pub toolchain: String,
     /// Where the tree was made. CMake writes absolute paths into it.
     pub folder: PathBuf,
     /// A digest of the configure command and its inputs. Another one resets the CMake cache.
     pub configuration: Option<String>,
+    /// The build file and the targets that the tree was last cleared of stale files for.
+    pub goal: Option<String>,
     pub audit: Option<Audit>,
 }
 
@@ -86,6 +89,7 @@ impl Tree {
     pub async fn reuse(
         folder: &Path,
         sanitizers: &[Sanitizer],
+        toolchain: &str,
         emit: Emit<'_>,
     ) -> Result<Self, Failure> {
         let refuse = |why: &str| {
@@ -101,6 +105,11 @@ impl Tree {
             refuse("holds a build that did not finish")
         } else if tree.stamp.sanitizers != sanitizers {
             refuse("was built for other sanitizers")
+        } else if tree.stamp.toolchain != toolchain {
+            refuse(&format!(
+                "was built with {}, not {toolchain}",
+                tree.stamp.toolchain
+            ))
         } else if tree.stamp.folder != tree.folder {
             let origin = tree.stamp.folder.display();
             refuse(&format!(
@@ -145,12 +154,17 @@ impl Tree {
     pub(super) fn empty(&mut self) -> Result<(), Problem> {
         self.stamp = Stamp::default();
         self.remove(&format!("{KIT}/stamp.json"))?;
+        record::remove_all(&self.folder.join(KIT))?;
+        self.empty_but_kit()
+    }
+
+    pub(super) fn empty_but_kit(&self) -> Result<(), Problem> {
         let entries = fs::read_dir(&self.folder);
         for entry in entries
             .map_err(|e| Problem::io("read", &self.folder, e))?
             .flatten()
         {
-            if entry.file_name() != MARKER {
+            if entry.file_name() != MARKER && entry.file_name() != KIT {
                 record::remove_all(&entry.path())?;
             }
         }

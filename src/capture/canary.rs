@@ -119,7 +119,7 @@ impl Prover<'_> {
                 "-x",
                 if language == "C" { "c" } else { "c++" },
             ])
-            .arg(self.recipe.kit().join(source))
+            .arg(self.recipe.kit_source(source))
             .arg("-o")
             .arg(&fresh)
             .cwd(self.recipe.folder);

@@ -45,13 +45,9 @@ impl Prover<'_> {
         {
             let spec = (Spec::new(&tools.cc).envs(&tools.env).cwd(self.recipe.kit()))
                 .args(tools.flags.iter().chain(&tools.link_flags))
-                .args([
-                    &format!("-fsanitize={other}"),
-                    "-w",
-                    "-pthread",
-                    CANARY.0,
-                    "-o",
-                ])
+                .args([&format!("-fsanitize={other}"), "-w", "-pthread"])
+                .arg(self.recipe.kit_source(CANARY.0))
+                .arg("-o")
                 .arg(&program);
             if run_step("compiling", &spec, |_| {}).await.is_ok() {
                 names.extend(self.option_names(&program, fixed).await?);

@@ -9,12 +9,31 @@ use crate::model::{Emit, Failure, Finding, Problem, Results};
 use crate::record::{self, RESULTS_FILE};
 use crate::{build, capture, report};
 
+/// Beside `results`, which may be the input of the merge.
+pub const MERGED: &str = "merged";
+
 #[derive(Clone)]
 pub struct LaneFolder(PathBuf);
 
 impl LaneFolder {
     pub fn new(project: &Project, lane: &str) -> Self {
         Self(project.out.join(lane))
+    }
+
+    /// The lanes in the output folder that these names may stand for. No names stand for all.
+    pub fn existing(project: &Project, names: &[String]) -> Vec<String> {
+        let entries = fs::read_dir(&project.out).into_iter().flatten().flatten();
+        let lanes = entries.filter(|entry| entry.path().join("lock").exists());
+        let is_named = |lane: &String| {
+            names.is_empty()
+                || names
+                    .iter()
+                    .any(|name| lane == name || lane.starts_with(&format!("{name}-")))
+        };
+        lanes
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .filter(is_named)
+            .collect()
     }
 
     pub fn build(&self) -> PathBuf {
@@ -42,12 +61,15 @@ impl LaneFolder {
         fs::create_dir_all(&self.0).map_err(|error| {
             Problem::io("create", &self.0, error).cure("name a writable folder with --out")
         })?;
+        let is_ours = self.0.join("lock").exists();
         let lock = build::lock(&self.0.join("lock"), false, emit).await?;
         self.withdraw()?;
         let run = fs::read_to_string(self.0.join("run")).unwrap_or_default();
         run.parse().into_iter().for_each(capture::clear_after);
         let logs = self.log("");
-        record::remove_all(&logs)?;
+        if is_ours {
+            record::remove_all(&logs)?;
+        }
         fs::create_dir_all(&logs).map_err(|error| Problem::io("create", &logs, error))?;
         Ok(lock)
     }
@@ -66,6 +88,12 @@ impl LaneFolder {
     }
 
     fn withdraw(&self) -> Result<(), Problem> {
+        // A report that was merged from the earlier results is out of date with them.
+        let merged = self.0.join(MERGED).join(RESULTS_FILE);
+        if let Some(out) = self.0.parent().filter(|_| merged.exists()) {
+            report::withdraw(out)?;
+            record::remove_file(&merged)?;
+        }
         record::remove_file(&self.results().join(RESULTS_FILE))?;
         report::withdraw(&self.results())
     }

@@ -57,7 +57,14 @@ impl Order<'_> {
             flag("--toolchain", toolchain.clone());
         }
         for (key, value) in &self.lanes.defines {
-            flag("-D", format!("{key}={value}"));
+            // The command goes into reports.
+            let words = ["TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "_KEY"];
+            let is_secret =
+                value.len() > 5 && words.iter().any(|word| key.to_uppercase().contains(word));
+            flag(
+                "-D",
+                format!("{key}={}", if is_secret { "..." } else { value }),
+            );
         }
         Reproduce { arguments }
     }

@@ -116,11 +116,11 @@ impl Pipeline<'_> {
         stages.start(Stage::Toolchain);
         let (lane, tools) = &self.toolchain().await?;
         results.sanitizers = lane.sanitizers.clone();
-        results.toolchain = format!("{} {}", tools.family, tools.version);
+        results.toolchain = tools.to_string();
         let suppressions = &capture::suppressions(lane, root).map_err(Failure::Usage)?;
         let folder = order.build_dir.clone().unwrap_or(order.folder().build());
         let mut tree = match order.build.no_build {
-            true => Tree::reuse(&folder, &lane.sanitizers, stages.emit).await?,
+            true => Tree::reuse(&folder, &lane.sanitizers, &results.toolchain, stages.emit).await?,
             false => {
                 require_project(lane.build.source.as_deref().unwrap_or(root))?;
                 Tree::claim(&folder, stages.emit).await?

@@ -5,14 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::args::{LaneArgs, Project};
+use super::folder::MERGED;
 use super::planning;
 use crate::model::{Exit, Failure, Problem, Results};
 use crate::record::{self, Baseline, Digest, RESULTS_FILE};
 use crate::report;
 use crate::report::console::{self, Console};
-
-/// Beside `<lane>/results`, which may be an input.
-const MERGED: &str = "merged";
 
 #[derive(clap::Args)]
 pub struct Args {

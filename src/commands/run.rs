@@ -58,13 +58,10 @@ pub async fn run(project: &Project, args: Args) -> Result<Exit, Failure> {
     // Whatever stops this run, no lane that it was asked for keeps an earlier green.
     let names = match &prepared {
         Ok((plan, ..)) => plan.jobs.iter().map(|job| job.name.clone()).collect(),
-        Err(_) => args.lanes.lanes.clone(),
+        Err(_) => LaneFolder::existing(project, &args.lanes.lanes),
     };
     let mut failed = HashMap::new();
-    for name in names
-        .iter()
-        .filter(|name| !name.contains('/') && !name.starts_with('.'))
-    {
+    for name in &names {
         let folder = LaneFolder::new(project, name);
         let earlier = args.rerun_failed.then(|| folder.earlier()).flatten();
         failed.insert(

@@ -38,7 +38,15 @@ pub async fn take(lane: &Lane, request: &Request, backends: &Backends) -> Result
         .await;
 
     if let (Some(kit), Some((cmake, cmake_version)), Some((ninja, _))) = (kit, cmake, ninja) {
+        let scanner = kit
+            .cc
+            .path
+            .canonicalize()
+            .ok()
+            .map(|cc| cc.with_file_name("clang-scan-deps"));
         survey.toolchain = Some(Toolchain {
+            scanner: scanner
+                .filter(|path| kit.cc.family == crate::model::Family::Clang && path.exists()),
             family: kit.cc.family,
             version: kit.cc.version,
             cc: kit.cc.path,

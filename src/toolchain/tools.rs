@@ -19,6 +19,8 @@ pub struct Toolchain {
     pub link_flags: Vec<String>,
     /// `llvm-symbolizer` of the same version. gcc's runtimes have their own.
     pub symbolizer: Option<PathBuf>,
+    /// `clang-scan-deps`, which CMake runs on C++20 sources.
+    pub scanner: Option<PathBuf>,
     /// The shared form of each of the lane's runtimes that has one, for `preload`.
     pub shared_runtimes: BTreeMap<Sanitizer, PathBuf>,
     /// The shared C++ library, which must be preloaded beside a runtime.
@@ -30,6 +32,12 @@ pub struct Toolchain {
     pub ctest: PathBuf,
     pub ninja: PathBuf,
     pub cache: Option<CompilerCache>,
+}
+
+impl std::fmt::Display for Toolchain {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} {}", self.family, self.version)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

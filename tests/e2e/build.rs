@@ -73,6 +73,7 @@ fn a_project_cannot_swap_the_compiler_or_switch_assertions_off() {
         .cmake(
             "set(CMAKE_C_COMPILER /usr/bin/cc)
 set(CMAKE_BUILD_TYPE Release)
+set(CMAKE_C_FLAGS_RELEASE \"-O2 -g -DNDEBUG\")
 add_compile_options(-O3 -D_FORTIFY_SOURCE=2 -Wp,-D_FORTIFY_SOURCE=2)
 program(bug.c)
 program(settings.c)",
@@ -290,4 +291,96 @@ fn an_allocator_that_blinds_the_sanitizer_is_named() {
         .lanes(&["run", "asan", "--build-only"])
         .code(0)
         .says("pool.c defines malloc");
+}
+
+#[test]
+fn a_program_that_the_lane_no_longer_builds_does_not_pass_on_old_code() {
+    let sandbox = Sandbox::new().file("a.c", CLEAN).file("b.c", CLEAN);
+    let sandbox = sandbox
+        .cmake("program(a.c)\nprogram(b.c)\nset_property(TARGET b PROPERTY EXCLUDE_FROM_ALL ON)");
+    sandbox.write(
+        "lanes.yaml",
+        "lanes: { it: { sanitizers: [undefined], build: { targets: [all, b] } } }",
+    );
+    sandbox.lanes(&["run"]).code(0);
+    sandbox.write("lanes.yaml", "lanes: { it: { sanitizers: [undefined] } }");
+    sandbox
+        .lanes(&["run"])
+        .code(1)
+        .says("1 of 1 translation units");
+    let results = sandbox.results("it");
+    assert_eq!(
+        [&results.test("a")["status"], &results.test("b")["status"]],
+        ["passed", "not-run"]
+    );
+}
+
+#[test]
+fn a_removed_define_and_an_edited_toolchain_file_reach_every_cache() {
+    let code = "#ifndef CODE\n#define CODE 1\n#endif\nint main(void) { return CODE; }";
+    let sandbox = Sandbox::new().file("inner/inner.c", code).file(
+        "inner/CMakeLists.txt",
+        format!("{INNER}add_definitions(${{MORE}})\n"),
+    );
+    let sandbox = sandbox.cmake(
+        "include(ExternalProject)
+if(MORE)
+  set(more -DMORE=${MORE})
+endif()
+ExternalProject_Add(inner SOURCE_DIR ${PROJECT_SOURCE_DIR}/inner BINARY_DIR inner INSTALL_COMMAND \"\" CMAKE_ARGS ${more})
+add_test(NAME inner COMMAND ${PROJECT_BINARY_DIR}/inner/inner)",
+    );
+    sandbox
+        .lanes(&["run", "ubsan", "-D", "MORE=-DCODE=0"])
+        .code(0);
+    sandbox.lanes(&["run", "ubsan"]).code(1);
+
+    let sandbox = Sandbox::new().cmake("program(a.c)").file("a.c", code);
+    for exit in [0, 1] {
+        sandbox.write(
+            "tools.cmake",
+            format!("set(CMAKE_C_COMPILER cc)\nset(CMAKE_C_FLAGS_INIT -DCODE={exit})"),
+        );
+        sandbox
+            .lanes(&["run", "ubsan", "-D", "CMAKE_TOOLCHAIN_FILE=tools.cmake"])
+            .code(exit);
+    }
+}
+
+#[test]
+fn a_static_program_keeps_the_hook_and_a_project_keeps_its_linker() {
+    let cmake = r#"file(GLOB_RECURSE sources *.c)
+list(FILTER sources EXCLUDE REGEX CMakeFiles)
+add_executable(a ${sources})
+target_link_options(a PRIVATE -static -fuse-ld=bfd)
+add_test(NAME a COMMAND sh -c "$0 2>/dev/null" $<TARGET_FILE:a>)"#;
+    let sandbox = Sandbox::new().cmake(cmake).file(
+        "a.c",
+        "volatile int n = 1 << 30;\nint main(void) { n = n * 4; }",
+    );
+    sandbox
+        .lanes(&["run", "ubsan", "--toolchain", "gcc"])
+        .code(1)
+        .says("signed-integer-overflow");
+    sandbox
+        .tool("readelf", &["-p", ".comment", "build-lanes/ubsan/build/a"])
+        .never_says("mold");
+}
+
+#[test]
+fn a_secret_in_a_define_reaches_no_result_file() {
+    let sandbox = Sandbox::new()
+        .cmake("program(a.c)")
+        .file("a.c", OVERFLOW)
+        .env("ONE", "hunter2-one");
+    let sandbox = sandbox
+        .matrix("lanes: { it: { sanitizers: [address], build: { defines: { A: '${ONE}' } } } }");
+    sandbox
+        .lanes(&["run", "-D", "API_TOKEN=hunter2-two"])
+        .code(1)
+        .says("API_TOKEN=...");
+    crate::sandbox::Ran::from(
+        &mut sandbox.command("grep", &["-r", "hunter2", "build-lanes/it/results"]),
+    )
+    .code(1);
 }

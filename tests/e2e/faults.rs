@@ -124,8 +124,10 @@ fn after_sigkill_no_old_result_is_left_and_the_next_run_clears_up() {
         sandbox.lanes(&["run", "ubsan"]).code(0);
         assert_nothing_is_left(&sandbox);
     }
+    sandbox.lanes(&["report"]).code(0);
     sandbox.write("lanes.yaml", "lanes: [");
-    sandbox.lanes(&["run", "ubsan"]).code(2);
+    sandbox.lanes(&["run"]).code(2);
+    assert!(!sandbox.root.join("build-lanes/junit.xml").exists());
     assert!(
         !sandbox
             .root

@@ -163,7 +163,7 @@ fn both_runners_agree_with_real_ctest() {
         sandbox.lanes(&["run", "ubsan", "--build-only"]).code(0);
         reset();
         let ctest = Ran::from(
-            &mut sandbox.command("ctest", &["--test-dir", build, "-j3", "-LE", "^noubsan$"]),
+            &mut sandbox.command("ctest", &["--test-dir", build, "-j1", "-LE", "^noubsan$"]),
         );
         let expected = ctest_statuses(&ctest.stdout);
         assert!(expected.len() > TESTS / 2, "{}", ctest.text());

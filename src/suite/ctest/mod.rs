@@ -1,6 +1,7 @@
 //! Everything that goes through ctest: listing the tests, and the runner that lets it start them.
 
 mod hooks;
+mod open;
 mod round;
 pub mod shim;
 mod verbose;
@@ -10,7 +11,7 @@ use std::path::Path;
 
 use super::bench::Bench;
 use super::listing::{self, Test};
-use super::pass::{Observer, Pass};
+use super::pass::{Observer, Pass, Stop};
 use super::{cmake_regex, graph};
 use crate::build::Recipe;
 use crate::model::{Failure, Problem};
@@ -137,28 +138,34 @@ pub fn is_needed(listing_hook: Option<&str>, tests: &[Test], chosen: &[usize]) -
     })
 }
 
-/// Runs ctest once. The tests of the pass must all want the same number of runs.
+/// The tests of the pass must all want the same number of runs.
 pub async fn run(bench: &Bench<'_>, pass: &Pass<'_>, observe: Observer<'_>) -> Result<(), Problem> {
-    let left: BTreeMap<_, _> = pass
+    let mut left: BTreeMap<_, _> = pass
         .tests
         .iter()
         .map(|(&test, quota)| (test, quota.runs))
         .collect();
-    let members = &graph::with_fixtures(&bench.tests, &Vec::from_iter(left.keys().copied()));
-    graph::ties(
-        &members
-            .iter()
-            .map(|&index| &bench.tests[index])
-            .collect::<Vec<_>>(),
-    )?;
-    let repeat = left.values().copied().max().unwrap_or(1);
-    Round {
-        bench,
-        pass,
-        members,
-        repeat,
-        left,
+    // ctest 3 may end without a word about tests that wait for one which it did not start.
+    while let Some(&repeat) = left.values().max() {
+        let wanted = Vec::from_iter(left.keys().copied());
+        let members = &graph::with_fixtures(&bench.tests, &wanted);
+        graph::ties(
+            &members
+                .iter()
+                .map(|&index| &bench.tests[index])
+                .collect::<Vec<_>>(),
+        )?;
+        let round = Round {
+            bench,
+            pass,
+            members,
+            repeat,
+            left: &mut left,
+        };
+        let has_stopped = round.run(observe).await? != Stop::No || process::interrupted().is_some();
+        if has_stopped || left.len() == wanted.len() {
+            break;
+        }
     }
-    .run(observe)
-    .await
+    Ok(())
 }

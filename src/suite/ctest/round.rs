@@ -1,23 +1,22 @@
 //! One run of ctest, turned into the same attempt records that the native runner makes.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::net::UnixStream;
+use std::io::Write;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use nix::sys::signal::Signal;
-use nix::unistd::Pid;
 use tokio::net::UnixListener;
 
 use super::hooks::Scripts;
+use super::open::{Open, Shim};
 use super::shim::Orders;
 use super::verbose::{Said, Verbose};
-use crate::model::{Problem, Status};
-use crate::process::{self, Child, Ending, Lines, Spec, Usage, tree};
-use crate::suite::bench::{Bench, End, Trial, settle};
-use crate::suite::pass::{Attempt, Observer, Pass, Stop, Worth};
+use crate::model::Problem;
+use crate::process::{self, Child, Ending, Lines, Spec};
+use crate::suite::bench::{Bench, Trial, settle};
+use crate::suite::listing::Test;
+use crate::suite::pass::{Attempt, Observer, Pass, Stop};
 use crate::suite::schedule::Outcome;
 use crate::suite::verdict::Judgement;
 
@@ -28,20 +27,7 @@ pub struct Round<'a> {
     pub members: &'a [usize],
     pub repeat: u64,
     /// The runs that each test still wants.
-    pub left: BTreeMap<usize, u64>,
-}
-
-/// A shim that waits for its orders, or has become the test.
-struct Shim {
-    pid: Pid,
-    stream: UnixStream,
-}
-
-struct Open<'a> {
-    trial: Trial<'a>,
-    shim: Shim,
-    /// Set if `lanes` has killed it.
-    killed: Option<(Worth, Judgement)>,
+    pub left: &'a mut BTreeMap<usize, u64>,
 }
 
 /// Everything is kept by ctest's number.
@@ -54,7 +40,11 @@ struct State<'a> {
     refused: HashSet<usize>,
     lingering: Vec<Trial<'a>>,
     any_failed: bool,
-    any_ended: bool,
+    /// What ctest has said, and is yet to be acted on.
+    ended: Vec<(usize, Judgement)>,
+    lines: Lines,
+    verbose: Verbose,
+    /// The last of ctest's own lines, the latest first.
     chatter: VecDeque<String>,
 }
 
@@ -85,7 +75,7 @@ impl<'a> Round<'a> {
         scripts.attach(ctest, &bench.resolver.capture.folder())
     }
 
-    pub async fn run(mut self, observe: Observer<'_>) -> Result<(), Problem> {
+    pub async fn run(mut self, observe: Observer<'_>) -> Result<Stop, Problem> {
         let socket = self.bench.resolver.capture.folder().join("ctest");
         crate::record::remove_file(&socket)?;
         let listener =
@@ -93,47 +83,18 @@ impl<'a> Round<'a> {
         let spec = self.command(&socket)?;
         let (mut ctest, mut stream) =
             Child::spawn(&spec).map_err(|e| Problem::io("run", &spec.program, e))?;
-        let (mut state, mut stop) = (State::default(), Stop::No);
-        let (mut lines, mut verbose) = (Lines::default(), Verbose::default());
-        let mut settling = FuturesUnordered::new();
-        let mut ticks = tokio::time::interval(Duration::from_millis(200));
-        let mut ending = None;
-        let awaited: HashSet<_> = self
+        let tests: Vec<_> = self
             .members
             .iter()
-            .flat_map(|&each| &self.bench.tests[each].depends)
+            .map(|&index| &self.bench.tests[index])
             .collect();
+        let awaited: HashSet<_> = tests.iter().flat_map(|test| &test.depends).collect();
+        let (mut state, mut stop, mut ending) = (State::default(), Stop::No, None);
+        let mut settling = FuturesUnordered::new();
+        let mut ticks = tokio::time::interval(Duration::from_millis(200));
 
         while ending.is_none() || !settling.is_empty() {
-            let (mut ended, mut attempts) = (Vec::new(), Vec::new());
-            let (bench, members) = (self.bench, self.members);
-            let mut read = |bytes: &[u8]| {
-                lines.push(bytes, |line| {
-                    let name = |number: usize| {
-                        Some(
-                            bench.tests[*members.get(number.checked_sub(1)?)?]
-                                .name
-                                .as_str(),
-                        )
-                    };
-                    match verbose.read(line, name) {
-                        Said::Output(number, text) => {
-                            state
-                                .open
-                                .get_mut(&number)
-                                .into_iter()
-                                .for_each(|open| open.trial.print(text));
-                        }
-                        Said::Ended(number, judgement) => ended.push((number, judgement)),
-                        Said::Other => {
-                            state.chatter.truncate(19);
-                            state
-                                .chatter
-                                .push_front(String::from_utf8_lossy(line).into_owned());
-                        }
-                    }
-                });
-            };
+            let mut attempts = Vec::new();
             tokio::select! {
                 biased;
                 _ = process::interruption(), if ending.is_none() => {
@@ -144,49 +105,37 @@ impl<'a> Round<'a> {
                     state.settling.remove(&number);
                     attempts.push(attempt);
                 }
-                Ok((shim, _)) = listener.accept() => state.waiting.extend(greet(shim)),
-                _ = ticks.tick() => state.sample(),
-                () = stream.read(&mut read) => {}
+                Ok((shim, _)) = listener.accept() => state.waiting.extend(Shim::greet(shim)),
+                _ = ticks.tick() => state.open.values_mut().for_each(Open::sample),
+                () = stream.read(|bytes| state.read(bytes, &tests)) => {}
                 (exit, _) = ctest.wait(), if ending.is_none() => {
-                    stream.drain(&mut read);
+                    stream.drain(|bytes| state.read(bytes, &tests));
                     ending = Some(exit);
                 }
             }
             if ending.is_some() {
-                for (&number, open) in &mut state.open {
-                    if ended.iter().all(|(other, _)| *other != number) {
-                        open.kill(Worth::Aside, Judgement::PASSED);
-                        ended.push((number, Judgement::PASSED));
-                    }
-                }
+                state.abandon();
             }
-            for (number, judgement) in ended {
-                state.any_ended = true;
-                state.any_failed |= judgement.status.is_red();
-                let index = members[number - 1];
+            for (number, judgement) in std::mem::take(&mut state.ended) {
                 let Some(open) = state.open.remove(&number) else {
                     state.waiting.remove(&number);
                     if !state.refused.remove(&number) {
-                        attempts.push(Attempt::never_started(index, judgement));
+                        attempts.push(Attempt::never_started(self.members[number - 1], judgement));
                     }
                     continue;
                 };
-                let (mut trial, end) = open.end(judgement);
-                let test = &bench.tests[index];
-                let is_needed_later =
-                    self.repeat == 1 && (!test.sets_up.is_empty() || awaited.contains(&test.name));
-                if trial.has_leftovers() && is_needed_later {
+                let ((mut trial, end), test) = (open.end(judgement), tests[number - 1]);
+                if trial.has_leftovers()
+                    && (!test.sets_up.is_empty() || awaited.contains(&test.name))
+                {
                     attempts.push(trial.conclude(end, false));
                     state.lingering.push(trial);
                 } else {
                     state.settling.insert(number);
-                    settling.push(
-                        Box::pin(async move {
-                            trial.was_cut = settle(&trial.listener).await;
-                            trial.conclude(end, true)
-                        })
-                        .map(move |attempt| (number, attempt)),
-                    );
+                    settling.push(async move {
+                        trial.was_cut = settle(&trial.listener).await;
+                        (number, trial.conclude(end, true))
+                    });
                 }
             }
             for attempt in attempts {
@@ -194,19 +143,18 @@ impl<'a> Round<'a> {
             }
             self.dispatch(&mut state, stop)?;
         }
-        for mut trial in std::mem::take(&mut state.lingering) {
+        for trial in &mut state.lingering {
             settle(&trial.listener).await;
             observe(trial.conclude_late());
         }
-        let is_explained =
-            state.any_ended && (state.any_failed || ending == Some(Ending::Exited(0)));
-        if ending != Some(Ending::Cancelled)
-            && !(is_explained && matches!(ending, Some(Ending::Exited(_))))
-        {
-            let said: String = state.chatter.into_iter().rev().collect();
-            return Err(Problem::new("ctest failed, though no test did").detail(said.trim_end()));
+        match ending {
+            Some(Ending::Cancelled | Ending::Exited(0)) => Ok(stop),
+            Some(Ending::Exited(_)) if state.any_failed => Ok(stop),
+            _ => {
+                let said: String = state.chatter.into_iter().rev().collect();
+                Err(Problem::new("ctest failed, though no test did").detail(said.trim_end()))
+            }
         }
-        Ok(())
     }
 
     fn record(&mut self, attempt: Attempt, observe: Observer<'_>) -> Stop {
@@ -225,7 +173,7 @@ impl<'a> Round<'a> {
         if stop == Stop::Cancel {
             let open = state.open.values_mut();
             let open = open.filter(|open| tests[open.trial.test].cleans_up.is_empty());
-            open.for_each(|open| open.kill(Worth::Aside, Judgement::PASSED));
+            open.for_each(Open::cancel);
         }
         let is_free = |number: &usize, _: &mut Shim| {
             !state.open.contains_key(number) && !state.settling.contains(number)
@@ -273,66 +221,35 @@ impl<'a> Round<'a> {
     }
 }
 
-/// The shim sends its number at once, so this does not wait long.
-fn greet(stream: tokio::net::UnixStream) -> Option<(usize, Shim)> {
-    let pid = Pid::from_raw(stream.peer_cred().ok()?.pid()?);
-    let stream = stream.into_std().ok()?;
-    stream.set_nonblocking(false).ok()?;
-    stream
-        .set_read_timeout(Some(Duration::from_secs(10)))
-        .ok()?;
-    let mut line = String::new();
-    BufReader::new(&stream).read_line(&mut line).ok()?;
-    Some((line.trim().parse().ok()?, Shim { pid, stream }))
-}
-
 impl State<'_> {
-    fn sample(&mut self) {
-        for open in self.open.values_mut() {
-            if let Err(reason) = open.trial.sample(&open.processes()) {
-                open.kill(Worth::Run, Judgement::new(Status::Failed, reason));
+    fn read(&mut self, bytes: &[u8], tests: &[&Test]) {
+        let name = |number: usize| Some(tests.get(number.checked_sub(1)?)?.name.as_str());
+        self.lines
+            .push(bytes, |line| match self.verbose.read(line, name) {
+                Said::Output(number, text) => {
+                    if let Some(open) = self.open.get_mut(&number) {
+                        open.trial.print(text);
+                    }
+                }
+                Said::Ended(number, judgement) => {
+                    self.any_failed |= judgement.status.is_red();
+                    self.ended.push((number, judgement));
+                }
+                Said::Other => {
+                    self.chatter.truncate(19);
+                    self.chatter
+                        .push_front(String::from_utf8_lossy(line).into_owned());
+                }
+            });
+    }
+
+    /// Ends the attempts that ctest has left without a verdict.
+    fn abandon(&mut self) {
+        for (&number, open) in &mut self.open {
+            if self.ended.iter().all(|(other, _)| *other != number) {
+                open.cancel();
+                self.ended.push((number, Judgement::PASSED));
             }
         }
-    }
-}
-
-impl<'a> Open<'a> {
-    /// ctest reaps the test, so its pid is trusted only while it carries the attempt's tag.
-    fn processes(&self) -> Vec<Pid> {
-        let tag = self.trial.listener.tag;
-        let first = Some(self.shim.pid).filter(|&pid| tree::tag_of(pid) == Some(tag));
-        [
-            tree::with_descendants(Vec::from_iter(first)),
-            tree::orphans(tag),
-        ]
-        .concat()
-    }
-
-    fn kill(&mut self, worth: Worth, judgement: Judgement) {
-        tree::signal(&self.processes(), Signal::SIGKILL);
-        self.killed.get_or_insert((worth, judgement));
-    }
-
-    fn end(mut self, judgement: Judgement) -> (Trial<'a>, End) {
-        let mut complaint = String::new();
-        let _ = self.shim.stream.read_to_string(&mut complaint);
-        let (worth, judgement) = match self.killed {
-            Some(killed) => killed,
-            None if complaint.is_empty() => (Worth::Run, judgement),
-            None => (
-                Worth::NeverStarted,
-                Judgement::new(Status::NotRun, complaint),
-            ),
-        };
-        let (elapsed, usage) = (self.trial.meter.started.elapsed(), Usage::default());
-        (
-            self.trial,
-            End {
-                judgement,
-                worth,
-                elapsed,
-                usage,
-            },
-        )
     }
 }
