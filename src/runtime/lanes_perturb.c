@@ -5,6 +5,8 @@
 // That last step is a tail call: TSan takes the user's frame from its return address, and also
 // decides by it whether the caller is a library that it was told to ignore.
 
+enum lanes_kind { BEFORE, BEFORE_LOAD, BEFORE_COMPARE, BEFORE_TRY, AFTER, START };
+
 #ifndef LANES_SHARED_LIBRARY
 
 #ifndef _GNU_SOURCE
@@ -152,7 +154,7 @@ static __attribute__((noinline)) void lanes_begin(struct lanes_thread *self) {
   }
   lanes_adopt(self, (uintptr_t)stack, (uintptr_t)stack + size);
   errno = saved;
-  lanes_point(self, NULL, START);
+  lanes_point(self, NULL, START, NULL);
 }
 
 static void *lanes_thread_start(void *thread) {
@@ -182,7 +184,7 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
     child->argument = NULL;
     child->state = FREE;
   } else if (lanes_plan.extra_points) {
-    lanes_point(self, FRAME, AFTER);
+    lanes_point(self, FRAME, AFTER, NULL);
   }
   return error;
 }
@@ -197,20 +199,22 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
     return REAL(name) arguments;                        \
   }
 
-#define POINT() lanes_point(self, FRAME, BEFORE)
+#define POINT(object) lanes_point(self, FRAME, BEFORE, object)
+#define POINT_TRY(lock, taken) lanes_point(self, FRAME, (taken) ? BEFORE : BEFORE_TRY, lock)
 
 // What follows a release is plain memory accesses. TSan judges those in any order, while the
 // other sanitizers need the bad order to happen.
-#define POINT_AFTER(call)               \
-  if (!TSAN) {                          \
-    int result = call;                  \
-    lanes_point(self, FRAME, AFTER);    \
-    return result;                      \
+#define POINT_AFTER(call)                  \
+  if (!TSAN) {                             \
+    int result = call;                     \
+    lanes_point(self, FRAME, AFTER, NULL); \
+    return result;                         \
   }
 
 // A thread parked inside a critical section matters only to those who try the lock or peek.
-#define POINT_WHILE_LOCKED() \
-  if (lanes_plan.extra_points) POINT()
+#define POINT_WHILE_LOCKED(lock)                             \
+  if (lanes_tried == lanes_key(lock)) lanes_keep_lock(self); \
+  else if (lanes_plan.extra_points) POINT(lock)
 
 #define BLOCK_IF(condition, object) \
   if (condition) lanes_block(self, BLOCKED, lanes_key(object), 0)
@@ -225,7 +229,13 @@ static unsigned lanes_word(const volatile void *object, int index) {
 #define HAS_WRITER(lock) (lanes_word(lock, 0) & 2)
 #define HAS_READERS(lock) (lanes_word(lock, 0) >> 3)
 #define IS_EMPTY(semaphore) (lanes_word(semaphore, 0) == 0)
-#define IS_LAST(barrier) ((lanes_word(barrier, 0) + 1) % (lanes_word(barrier, 2) ?: 1) == 0)
+
+// A thread gives up its turn just before it waits, so glibc may not have counted it yet.
+static bool lanes_is_last(const pthread_barrier_t *barrier) {
+  unsigned size = lanes_word(barrier, 2) ?: 1, waiting = 0;
+  EACH_THREAD(t) waiting += t->state == BLOCKED && t->object == lanes_key(barrier);
+  return waiting + 1 >= size || (lanes_word(barrier, 0) + 1) % size == 0;
+}
 
 INTERCEPT(pthread_join, (pthread_t thread, void **result), (thread, result),
           lanes_block(self, JOINING, lanes_key((void *)thread), 0))
@@ -263,26 +273,30 @@ static inline void lanes_unlock(struct lanes_thread *self, pthread_mutex_t *mute
 
 #define LOCK(mutex) lanes_lock(self, mutex, __builtin_return_address(0))
 
-INTERCEPT(pthread_mutex_lock, (pthread_mutex_t *mutex), (mutex), POINT(); LOCK(mutex))
+INTERCEPT(pthread_mutex_lock, (pthread_mutex_t *mutex), (mutex), POINT(mutex); LOCK(mutex))
+// While the caller counts as running, a parked owner stays parked, and the time can run out.
 INTERCEPT(pthread_mutex_timedlock, (pthread_mutex_t *mutex, const struct timespec *until),
-          (mutex, until), POINT(); LOCK(mutex))
+          (mutex, until), POINT_TRY(mutex, MUTEX_OWNER(mutex));
+          if (!lanes_plan.patient || !MUTEX_OWNER(mutex)) LOCK(mutex))
 INTERCEPT(pthread_mutex_trylock, (pthread_mutex_t *mutex), (mutex),
-          POINT(); if (!MUTEX_OWNER(mutex)) LOCK(mutex))
+          POINT_TRY(mutex, MUTEX_OWNER(mutex)); if (!MUTEX_OWNER(mutex)) LOCK(mutex))
 INTERCEPT(pthread_mutex_unlock, (pthread_mutex_t *mutex), (mutex),
-          POINT_WHILE_LOCKED(); lanes_unlock(self, mutex);
+          POINT_WHILE_LOCKED(mutex); lanes_unlock(self, mutex);
           POINT_AFTER(REAL(pthread_mutex_unlock)(mutex)))
-INTERCEPT(pthread_spin_lock, (pthread_spinlock_t *lock), (lock), POINT())
+INTERCEPT(pthread_spin_lock, (pthread_spinlock_t *lock), (lock), POINT(lock))
 
 // Read-write locks.
 
 INTERCEPT(pthread_rwlock_rdlock, (pthread_rwlock_t *lock), (lock),
-          POINT(); BLOCK_IF(HAS_WRITER(lock), lock))
+          POINT(lock); BLOCK_IF(HAS_WRITER(lock), lock))
 INTERCEPT(pthread_rwlock_wrlock, (pthread_rwlock_t *lock), (lock),
-          POINT(); BLOCK_IF(HAS_WRITER(lock) || HAS_READERS(lock), lock))
-INTERCEPT(pthread_rwlock_tryrdlock, (pthread_rwlock_t *lock), (lock), POINT())
-INTERCEPT(pthread_rwlock_trywrlock, (pthread_rwlock_t *lock), (lock), POINT())
+          POINT(lock); BLOCK_IF(HAS_WRITER(lock) || HAS_READERS(lock), lock))
+INTERCEPT(pthread_rwlock_tryrdlock, (pthread_rwlock_t *lock), (lock),
+          POINT_TRY(lock, HAS_WRITER(lock)))
+INTERCEPT(pthread_rwlock_trywrlock, (pthread_rwlock_t *lock), (lock),
+          POINT_TRY(lock, HAS_WRITER(lock) || HAS_READERS(lock)))
 INTERCEPT(pthread_rwlock_unlock, (pthread_rwlock_t *lock), (lock),
-          POINT_WHILE_LOCKED(); lanes_wake(lanes_key(lock), true);
+          POINT_WHILE_LOCKED(lock); lanes_wake(lanes_key(lock), true);
           POINT_AFTER(REAL(pthread_rwlock_unlock)(lock)))
 
 // Condition variables.
@@ -304,13 +318,14 @@ static int lanes_wake_late(struct lanes_thread *self, pthread_mutex_t *mutex, in
   if ((result && result != ETIMEDOUT) || !lanes_is_due(self, frame, AFTER)) return result;
   lanes_unlock(self, mutex);
   if (REAL(pthread_mutex_unlock)(mutex)) return result;
-  lanes_take_turn(self);
+  lanes_take_turn(self, lanes_key(mutex));
   lanes_lock(self, mutex, NULL);
   return REAL(pthread_mutex_lock)(mutex) ?: result;
 }
 
 #define INTERCEPT_WAIT(name, parameters, arguments)                               \
-  INTERCEPT(name, parameters, arguments, POINT(); if (lanes_wait(self, cond, mutex)) { \
+  INTERCEPT(name, parameters, arguments, POINT(cond);                             \
+            if (lanes_wait(self, cond, mutex)) {                                  \
     ENTER();                                                                      \
     int result = lanes_wake_late(self, mutex, REAL(name) arguments, FRAME);       \
     LEAVE();                                                                      \
@@ -328,28 +343,28 @@ INTERCEPT_WAIT(pthread_cond_clockwait,
                (cond, mutex, clock, until))
 #endif
 INTERCEPT(pthread_cond_signal, (pthread_cond_t *cond), (cond),
-          POINT(); lanes_wake(lanes_key(cond), false))
+          POINT(cond); lanes_wake(lanes_key(cond), false))
 INTERCEPT(pthread_cond_broadcast, (pthread_cond_t *cond), (cond),
-          POINT(); lanes_wake(lanes_key(cond), true))
+          POINT(cond); lanes_wake(lanes_key(cond), true))
 
 // Semaphores and barriers.
 
 INTERCEPT(sem_wait, (sem_t *semaphore), (semaphore),
-          POINT(); BLOCK_IF(IS_EMPTY(semaphore), semaphore))
+          POINT(semaphore); BLOCK_IF(IS_EMPTY(semaphore), semaphore))
 INTERCEPT(sem_timedwait, (sem_t *semaphore, const struct timespec *until), (semaphore, until),
-          POINT(); BLOCK_IF(IS_EMPTY(semaphore), semaphore))
-INTERCEPT(sem_trywait, (sem_t *semaphore), (semaphore), POINT())
+          POINT(semaphore); BLOCK_IF(IS_EMPTY(semaphore), semaphore))
+INTERCEPT(sem_trywait, (sem_t *semaphore), (semaphore), POINT(semaphore))
 INTERCEPT(sem_post, (sem_t *semaphore), (semaphore),
-          POINT(); lanes_wake(lanes_key(semaphore), false);
+          POINT(semaphore); lanes_wake(lanes_key(semaphore), false);
           POINT_AFTER(REAL(sem_post)(semaphore)))
 INTERCEPT(pthread_barrier_wait, (pthread_barrier_t *barrier), (barrier),
-          POINT(); BLOCK_IF(!IS_LAST(barrier), barrier);
+          POINT(barrier); BLOCK_IF(!lanes_is_last(barrier), barrier);
           else lanes_wake(lanes_key(barrier), true);
           POINT_AFTER(REAL(pthread_barrier_wait)(barrier)))
 
-EXPORT void lanes_perturb_atomic(const void *frame, int compares) {
+EXPORT void lanes_perturb_atomic(const void *frame, enum lanes_kind kind, const void *at) {
   struct lanes_thread *self = lanes_self;
-  if (self && lanes_is_due(self, frame, compares ? BEFORE_COMPARE : BEFORE)) lanes_take_turn(self);
+  if (self && lanes_is_due(self, frame, kind)) lanes_take_turn(self, lanes_key(at));
 }
 
 #endif  // LANES_SHARED_LIBRARY

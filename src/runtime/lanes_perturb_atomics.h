@@ -8,7 +8,8 @@
 #ifdef LANES_SHARED_LIBRARY
 // Weak, so that the library also loads into a host that lanes did not link.
 extern _Atomic int lanes_perturb_active __attribute__((weak));
-extern void lanes_perturb_atomic(const void *frame, int compares) __attribute__((weak));
+extern void lanes_perturb_atomic(const void *frame, enum lanes_kind kind, const void *at)
+    __attribute__((weak));
 #define ACTIVE (&lanes_perturb_active && lanes_perturb_active)
 #define WRAPPER __attribute__((weak, visibility("hidden")))
 #else
@@ -18,20 +19,21 @@ extern void lanes_perturb_atomic(const void *frame, int compares) __attribute__(
 
 // TSan takes the user's line from its return address, so the real call must be a tail call.
 // lld wraps only the symbols that some object names, hence the .globl.
-#define ATOMIC(compares, result, name, parameters, arguments)               \
+#define ATOMIC(kind, result, name, parameters, arguments)                   \
   __asm__(".globl __tsan_" #name);                                          \
   result __real___tsan_##name parameters;                                   \
   WRAPPER result __wrap___tsan_##name parameters {                          \
     if (__builtin_expect(ACTIVE, 0))                                        \
-      lanes_perturb_atomic(__builtin_frame_address(0), compares);           \
+      lanes_perturb_atomic(__builtin_frame_address(0), kind, at);           \
     return __real___tsan_##name arguments;                                  \
   }
 
-#define LOAD(T, name) ATOMIC(0, T, name, (void *at, int order), (at, order))
+#define LOAD(T, name) ATOMIC(BEFORE_LOAD, T, name, (void *at, int order), (at, order))
 #define UPDATE(result, T, name) \
-  ATOMIC(0, result, name, (void *at, T value, int order), (at, value, order))
+  ATOMIC(BEFORE, result, name, (void *at, T value, int order), (at, value, order))
 #define COMPARE(result, Expected, T, name)                                                \
-  ATOMIC(1, result, name, (void *at, Expected expected, T value, int order, int failure), \
+  ATOMIC(BEFORE_COMPARE, result, name,                                                    \
+         (void *at, Expected expected, T value, int order, int failure),                  \
          (at, expected, value, order, failure))
 
 #define ATOMICS(bits, T)                                          \

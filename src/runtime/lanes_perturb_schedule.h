@@ -29,6 +29,9 @@ enum { FIRST_CREDIT = 6500, MAX_CREDIT = 15000, MIN_CREDIT = 400, EARN_DIVISOR =
 // may be waiting for it, and is given until STARVED.
 enum { LATE = 1000, STARVED = 8000 };
 
+// Tickets from KEPT up are never drawn again. Only a lock's owner goes behind LAST.
+static const uint64_t KEPT = 1ull << 63, LAST = UINT64_MAX - 1;
+
 enum lanes_state {
   FREE,
   WAKING,  // created or released, and waiting for a CPU
@@ -38,14 +41,13 @@ enum lanes_state {
   JOINING,  // blocked for as long as the thread `object` lives
 };
 
-enum lanes_kind { BEFORE, BEFORE_COMPARE, AFTER, START };
-
 enum lanes_strategy {
   IN_TURN,    // one step each, round and round: every narrow window gets a visitor
   IN_STEP,    // side by side, at an uneven pace
+  IN_ORDER,   // one thread at a time, each as far as it can go
   HOLD_ONE,   // one thread at a time, and the first to be stopped waits for all the others
   BY_SITE,    // threads gather at a few call sites, and go on together
-  BY_EVENT,   // a fresh ticket for each step, which can reach any order
+  BY_OBJECT,  // a fresh ticket each step; who returns to an object waits for another to use it
   FEW_SITES,  // most sites never park: keeps real parallelism, and credit in large programs
   SLEEP,      // as FEW_SITES, but holds run their full time: races against timers and processes
 };
@@ -60,6 +62,8 @@ struct lanes_thread {
   // The rest belongs to the thread itself.
   _Alignas(64) uint64_t id;  // from the order of creation, so the same in every run
   uint64_t children, steps, rank;
+  uint64_t seen;  // the objects that it has parked at, a bit each
+  unsigned lead;  // points that it may still pass without parking
   uintptr_t stack_low, stack_high;
   uint64_t site;
   uint32_t visit, *visits;
@@ -75,8 +79,10 @@ static struct {
   enum lanes_strategy strategy;
   unsigned warm;    // visits to a site before the chance of parking there decays
   unsigned rarity;  // one in this many sites or steps is picked for a hold
+  unsigned lead;    // points that a thread passes after it has created another
   int64_t longest, began;
   bool extra_points;  // before unlocks and around a thread's start; they thin out the others
+  bool patient;       // a few long holds, in place of many short ones
   uint32_t *visits;
 } lanes_plan;
 
@@ -84,6 +90,7 @@ static struct lanes_thread lanes_threads[MAX_THREADS];
 static atomic_int lanes_used, lanes_parked;
 static _Atomic uint64_t lanes_turns, lanes_arrivals;
 static _Atomic int64_t lanes_credit, lanes_settled, lanes_released;
+static _Atomic uintptr_t lanes_tried;  // a free lock that a parked thread is about to try
 static atomic_bool lanes_crowded;
 static atomic_bool lanes_awaited[BUCKETS];  // spares most unlocks the search for waiters
 
@@ -119,17 +126,26 @@ static int64_t lanes_clock(clockid_t clock) {
 
 static int64_t lanes_now(void) { return lanes_clock(CLOCK_MONOTONIC); }
 
+static bool lanes_is_serial(void) {
+  return lanes_plan.strategy == IN_ORDER || lanes_plan.strategy == HOLD_ONE;
+}
+
 static bool lanes_make_plan(uint64_t seed) {
   static const enum lanes_strategy mix[] = {
-      IN_TURN,  IN_TURN,  IN_TURN,  IN_TURN, IN_STEP, IN_STEP,  HOLD_ONE,  HOLD_ONE,
-      HOLD_ONE, HOLD_ONE, HOLD_ONE, BY_SITE, BY_SITE, BY_EVENT, FEW_SITES, SLEEP};
+      IN_TURN,   IN_TURN,   IN_TURN,   IN_TURN,   IN_STEP,   BY_SITE,   IN_ORDER,
+      IN_ORDER,  HOLD_ONE,  HOLD_ONE,  HOLD_ONE,  HOLD_ONE,  BY_OBJECT, BY_OBJECT,
+      BY_OBJECT, BY_OBJECT, BY_OBJECT, BY_OBJECT, FEW_SITES, SLEEP};
   static const unsigned rarities[] = {2, 3, 3, 4, 6, 12};
   lanes_plan.seed = lanes_mix(seed, 0);
   lanes_plan.strategy = mix[lanes_mix(seed, 1) % (sizeof mix / sizeof *mix)];
   lanes_plan.warm = 2u << lanes_mix(seed, 2) % 4;
   lanes_plan.rarity = rarities[lanes_mix(seed, 3) % 6];
   lanes_plan.longest = 1000 << lanes_mix(seed, 4) % 4;
-  lanes_plan.extra_points = lanes_mix(seed, 5) % (lanes_plan.strategy == HOLD_ONE ? 4 : 2) == 0;
+  lanes_plan.extra_points = lanes_plan.strategy != BY_OBJECT &&
+                            lanes_mix(seed, 5) % (lanes_plan.strategy == HOLD_ONE ? 4 : 2) == 0;
+  lanes_plan.patient = lanes_plan.strategy == IN_ORDER || lanes_mix(seed, 6) % 2;
+  // std::async has points of its own, at which the first thread could end before the next exists.
+  lanes_plan.lead = lanes_is_serial() || lanes_mix(seed, 7) % 2 ? 0 : 8;
   lanes_settled = lanes_plan.began = lanes_now();
   lanes_credit = FIRST_CREDIT;
   lanes_plan.visits = (uint32_t *)syscall(SYS_mmap, NULL, sizeof(uint32_t[MAX_THREADS][SITES]),
@@ -152,9 +168,10 @@ static struct lanes_thread *lanes_new_thread(struct lanes_thread *parent) {
     t->id = id;
     t->rank = lanes_mix(id, 0) >> 32;
     // Where ranks add up, a late starter joins the others rather than catch up alone.
-    if (parent && lanes_plan.strategy != HOLD_ONE && lanes_plan.strategy != BY_EVENT)
-      t->rank = parent->rank;
+    if (parent && !lanes_is_serial() && lanes_plan.strategy != BY_OBJECT) t->rank = parent->rank;
+    if (parent) parent->lead = lanes_plan.lead;
     t->children = t->steps = t->visible_mutex = t->holds = t->needs = t->handle = 0;
+    t->seen = t->lead = 0;
     t->inside = t->looped = false;
     return t;
   }
@@ -206,6 +223,7 @@ static void lanes_dispatch(void) {
 
 // `weight`, out of 256, is how much of the longest hold this one may take.
 static void lanes_park(struct lanes_thread *self, uint64_t ticket, int weight, bool cold) {
+  int saved = errno;
   int64_t now = lanes_now(), credit = lanes_settle(now);
   // Hot loops leave half of the credit to the cold code that follows them.
   if (credit < (cold ? MIN_CREDIT : FIRST_CREDIT / 2)) return;
@@ -215,6 +233,7 @@ static void lanes_park(struct lanes_thread *self, uint64_t ticket, int weight, b
   if (lanes_plan.strategy != SLEEP) patience += 700;
   if (patience > credit * 2 / 3) patience = credit * 2 / 3;
 
+  self->inside = true;
   self->ticket = ticket;
   lanes_parked++;
   self->state = PARKED;
@@ -247,16 +266,22 @@ static void lanes_park(struct lanes_thread *self, uint64_t ticket, int weight, b
   }
   self->state = RUNNING;
   lanes_parked--;
+  self->inside = false;
+  errno = saved;
 }
+
+static enum lanes_kind lanes_kind(const struct lanes_thread *self) { return self->site >> 60; }
 
 // A compare-exchange always ends a window: it acts on what the thread saw earlier.
 static unsigned lanes_rarity(const struct lanes_thread *self) {
-  return self->site >> 60 == BEFORE_COMPARE ? 1 + lanes_plan.rarity / 8 : lanes_plan.rarity;
+  return lanes_kind(self) == BEFORE_COMPARE ? 1 + lanes_plan.rarity / 8 : lanes_plan.rarity;
 }
 
 // The lowest ticket goes first. `event` and `place` are random bits, the first for this step of
-// this thread, and the second shared by all threads at this call site.
-static uint64_t lanes_draw(struct lanes_thread *self, uint64_t event, uint64_t place, bool cold) {
+// this thread, and the second shared by all threads at this call site. `again` says that the
+// thread has been at this object before.
+static uint64_t lanes_draw(struct lanes_thread *self, uint64_t event, uint64_t place, bool cold,
+                           bool again) {
   const uint64_t step = 1ull << 32, far = 1ull << 62, chance = event >> 32;
   // Starting and the first step are one event, unless there are extra points.
   bool starting = self->steps++ < 2 && !lanes_plan.extra_points;
@@ -267,25 +292,47 @@ static uint64_t lanes_draw(struct lanes_thread *self, uint64_t event, uint64_t p
       return self->rank += cold ? step + nudge : nudge;
     case IN_STEP:
       return self->rank += cold ? chance : nudge;
+    case IN_ORDER:
+      return self->rank;
     case HOLD_ONE:
       if (starting || event % (cold ? lanes_rarity(self) : 16)) return self->rank;
+      if (!cold && lanes_plan.patient) return self->rank;
       // A hot site may be a spin that waits for the held thread, so it goes behind that one.
       return self->rank = cold ? far - ++lanes_arrivals : far + ++lanes_arrivals;
     case BY_SITE:
       if (cold && !starting && place % lanes_rarity(self) == 0) self->rank += step << 12;
       return self->rank += nudge;
+    case BY_OBJECT:
+      if (!cold || !again) return starting ? self->rank : chance;
+      if (lanes_kind(self) == BEFORE_COMPARE && lanes_plan.patient) return LAST - ++lanes_arrivals;
+      // To read again is only news after a write, so the writers go first.
+      if (lanes_kind(self) == BEFORE_LOAD) return far + step + chance;
+      return event % 4 ? far + chance : chance;
     default:
       return starting ? self->rank : chance;
   }
 }
 
+// Those parked at `object` now get what they waited for, and are likely to go next.
+static void lanes_overtake(uintptr_t object, uint64_t event) {
+  EACH_THREAD(t) {
+    if (t->state == PARKED && t->object == object && t->ticket < KEPT)
+      t->ticket = lanes_mix(event, t->ticket) >> 34;
+  }
+}
+
 // Parks at the point that lanes_is_due has just accepted.
-static __attribute__((noinline)) void lanes_take_turn(struct lanes_thread *self) {
+static __attribute__((noinline)) void lanes_take_turn(struct lanes_thread *self, uintptr_t object) {
   uint64_t event = lanes_mix(lanes_mix(self->id, self->site), self->visit);
   uint64_t place = lanes_mix(lanes_plan.seed, self->site);
   bool cold = self->visit < lanes_plan.warm;
   bool sparse = lanes_plan.strategy == FEW_SITES || lanes_plan.strategy == SLEEP;
   if (sparse && (cold ? place : event) % lanes_rarity(self)) return;
+
+  if (self->lead) {
+    self->lead--;
+    return;
+  }
 
   // Taking turns in a long loop spends the credit that the code after it needs.
   if (self->visit >= LONG_LOOP) self->looped = true;
@@ -296,11 +343,26 @@ static __attribute__((noinline)) void lanes_take_turn(struct lanes_thread *self)
   weight = sparse ? 128 + weight / 2 : weight * weight / 256;
   if (self->looped && cold) weight = 256;  // the others may still be in their loops
   if (!sparse && !cold) weight = 0;
-  int saved = errno;
-  self->inside = true;
-  lanes_park(self, lanes_draw(self, event, place, cold), weight, cold);
-  self->inside = false;
-  errno = saved;
+  if (cold && lanes_plan.patient && lanes_is_serial()) weight = 256;
+
+  // ASLR leaves the low bits alone. The seed keeps two objects from always sharing a bit.
+  uint64_t bit = lanes_bit(lanes_mix(lanes_plan.seed, object & 0xfff));
+  uint64_t ticket = lanes_draw(self, event, place, cold, self->seen & bit);
+  self->seen |= bit;
+  self->object = object;
+  // To try a lock is only news if it fails, so wait for somebody to take it.
+  bool trying = lanes_kind(self) == BEFORE_TRY && cold && (event >> 24) % 2;
+  if (trying) lanes_tried = object;
+  lanes_park(self, trying ? LAST : ticket, weight, cold);
+  if (trying) lanes_tried = 0;
+  if (lanes_plan.strategy == BY_OBJECT && object != lanes_key(NULL)) lanes_overtake(object, event);
+}
+
+// The thread is about to release lanes_tried, and lets the try come first.
+static __attribute__((noinline)) void lanes_keep_lock(struct lanes_thread *self) {
+  if (self->inside) return;
+  lanes_tried = 0;
+  lanes_park(self, LAST + 1, 256, true);
 }
 
 // Names a call by its innermost return addresses, since the first is often the same
@@ -343,8 +405,9 @@ static inline __attribute__((always_inline)) bool lanes_is_due(
 
 // A place where the thread may lose its turn.
 static __attribute__((noinline)) void lanes_point(struct lanes_thread *self, const void *frame,
-                                                  enum lanes_kind kind) {
-  if (lanes_is_due(self, frame, kind)) lanes_take_turn(self);
+                                                  enum lanes_kind kind,
+                                                  const volatile void *object) {
+  if (lanes_is_due(self, frame, kind)) lanes_take_turn(self, lanes_key(object));
 }
 
 // The thread is about to block on `object`, so another may have its turn.
@@ -354,6 +417,7 @@ static void lanes_block(struct lanes_thread *self, int state, uintptr_t object, 
   self->needs = needs;
   self->ticket = lanes_arrivals++;
   self->state = state;
+  self->lead = 0;
   *lanes_bucket(object) = true;
   lanes_dispatch();
 }
