@@ -16,6 +16,8 @@ use crate::toolchain::{CompilerCache, Toolchain};
 /// The folder of a build tree that holds the wrappers and the runtime objects.
 pub const KIT: &str = "_lanes";
 
+const POLICY: &str = "CMAKE_POLICY_VERSION_MINIMUM";
+
 /// How instrumented programs must be started in configure and build.
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
@@ -208,6 +210,10 @@ cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPA
             if let Some(wrapper) = self.wrapper(language) {
                 spec = spec.env(variable, wrapper);
             }
+        }
+        // CMake 4 refuses a project, or a dependency, that says it can do with less than 3.5.
+        if self.tools.cmake_version.major() >= 4 && std::env::var_os(POLICY).is_none() {
+            spec = spec.env(POLICY, "3.5");
         }
         spec.env.extend(environment.variables.clone());
         spec.fixed_addresses = environment.fixed_addresses;

@@ -384,3 +384,12 @@ fn a_secret_in_a_define_reaches_no_result_file() {
     )
     .code(1);
 }
+
+#[test]
+fn a_project_written_for_cmake_2_still_builds() {
+    let cmake = "cmake_minimum_required(VERSION 2.8.5)\nproject(old C)\nenable_testing()\nadd_executable(a a.c)\nadd_test(a a)\n";
+    let sandbox = Sandbox::new()
+        .file("CMakeLists.txt", cmake)
+        .file("a.c", CLEAN);
+    sandbox.lanes(&["run", "ubsan"]).code(0);
+}
