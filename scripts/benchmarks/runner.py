@@ -7,7 +7,7 @@ from statistics import median
 from tools import CORES, copies, ctest, forget, lanes, must, project, results, timed
 
 EMPTY = "int main(void) { return 0; }\n"
-BUSY = "int main(void) { for (volatile long i = 0; i < 400000000; i++) {} }\n"
+BUSY = "int main(void) { for (volatile long i = 0; i < 4000000000; i++) {} }\n"
 # One thread for each core. They pass a turn around, and spin while they wait for it.
 SPIN = """
 #include <pthread.h>
@@ -37,28 +37,29 @@ int main(void) {
 """
 
 
-def many(scratch: Path, count: int, with_peers: bool) -> None:
-    folder = project(scratch / f"tiny-{count}", "asan", EMPTY, copies(count))
-    ours = must(lanes(folder, "run", "asan", "--no-build"))
-    listing = ctest(folder, "asan", "--show-only=json-v1")
-    print(f"{count} tests: lanes {ours.wall:.1f} s, {ours.wall / count * 1e3:.2f} ms a test, "
-          f"largest process {ours.peak_mb:.0f} MB; "
-          f"of that, ctest's listing takes {listing.wall:.1f} s and {listing.peak_mb:.0f} MB")
-    if with_peers:
-        options = "detect_stack_use_after_return=1:check_initialization_order=1"
-        start = f"seq {count} | xargs -n1 -P{CORES} build-lanes/asan/build/program"
-        bare = must(timed(["sh", "-c", start], folder, {"ASAN_OPTIONS": options}))
-        theirs = must(ctest(folder, "asan"))
-        print(f"xargs {bare.wall:.1f} s (lanes takes {ours.wall / bare.wall:.2f} of it), "
-              f"ctest {theirs.wall:.1f} s ({theirs.wall / ours.wall:.2f}x)")
+def run_tiny(folder: Path, count: int) -> float:
+    forget(folder, "asan")
+    run = must(lanes(folder, "run", "asan", "--no-build"))
+    print(f"lanes {run.wall:.1f} s, {run.wall / count * 1e3:.2f} ms a test, "
+          f"largest process {run.peak_mb:.0f} MB")
+    return run.wall
 
 
 def tiny(scratch: Path) -> None:
-    many(scratch, 10_000, with_peers=True)
+    folder = project(scratch / "tiny", "asan", EMPTY, copies(10_000))
+    options = {"ASAN_OPTIONS": "detect_stack_use_after_return=1:check_initialization_order=1"}
+    xargs = ["sh", "-c", f"seq 10000 | xargs -n1 -P{CORES} build-lanes/asan/build/program"]
+    pairs = [(run_tiny(folder, 10_000), must(timed(xargs, folder, options)).wall) for _ in range(3)]
+    ours, bare = (median(pair[side] for pair in pairs) for side in (0, 1))
+    theirs = must(ctest(folder, "asan")).wall
+    print(f"lanes {ours:.1f} s, xargs {bare:.1f} s ({ours / bare - 1:+.1%}), ctest {theirs:.1f} s")
 
 
 def tiny_100k(scratch: Path) -> None:
-    many(scratch, 100_000, with_peers=False)
+    folder = project(scratch / "tiny-100k", "asan", EMPTY, copies(100_000))
+    run_tiny(folder, 100_000)
+    listing = ctest(folder, "asan", "--show-only=json-v1")
+    print(f"of that, ctest's listing takes {listing.wall:.1f} s and {listing.peak_mb:.0f} MB")
 
 
 def busy(scratch: Path) -> None:
@@ -73,11 +74,12 @@ def busy(scratch: Path) -> None:
 
 
 def spin(scratch: Path) -> None:
-    source = f"#define THREADS {CORES}\n#define ROUNDS 3000000\n{SPIN}"
-    folder = project(scratch / "spin", "tsan", source, copies(2 * CORES, "TIMEOUT 10"))
+    source = f"#define THREADS {CORES}\n#define ROUNDS 20000000\n{SPIN}"
+    folder = project(scratch / "spin", "tsan", source, copies(2 * CORES, "TIMEOUT 5"))
     for name in ("first run", "second run"):
         ours = lanes(folder, "run", "tsan", "--no-build")
-        print(f"lanes, {name}: {results(folder, 'tsan')['verdict']} in {ours.wall:.1f} s")
+        print(f"lanes, {name}: {results(folder, 'tsan')['verdict']} in {ours.wall:.1f} s, "
+              f"runs {[test['runs'] for test in results(folder, 'tsan')['tests']]}")
     theirs = ctest(folder, "tsan")
     print(f"ctest: {theirs.output.count('***Timeout')} timeouts in {theirs.wall:.1f} s")
 

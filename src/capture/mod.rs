@@ -44,6 +44,8 @@ pub struct Capture {
     buffer: RefCell<Vec<u8>>,
     serial: Cell<u64>,
     sets: Cell<u8>,
+    scratch: PathBuf,
+    spares: RefCell<Vec<PathBuf>>,
 }
 
 /// Always under /tmp, since a process without an environment must find it.
@@ -104,6 +106,8 @@ impl Capture {
             buffer: RefCell::new(vec![0; 1 << 15]),
             serial: Cell::new(0),
             sets: Cell::new(0),
+            scratch: scratch(run),
+            spares: RefCell::default(),
         };
         create(&scratch(run)).map_err(|error| Problem::io("create", &scratch(run), error))?;
         Ok(capture)
@@ -125,14 +129,28 @@ impl Capture {
         Ok(path)
     }
 
-    /// A folder to serve as a test's `TMPDIR`. It may exist already.
-    pub fn temporary_folder(&self, name: &str) -> Result<PathBuf, Problem> {
-        let path = scratch(self.run).join(name);
+    /// A folder to serve as a test's `TMPDIR`. Unless it is private, it may exist already.
+    pub fn temporary_folder(&self, name: &str, is_private: bool) -> Result<PathBuf, Problem> {
+        let path = self.scratch.join(name);
+        if let Some(spare) = self.spares.borrow_mut().pop_if(|_| is_private)
+            && fs::rename(spare, &path).is_ok()
+        {
+            return Ok(path);
+        }
         match fs::create_dir(&path).and_then(|()| set_mode(&path, 0o1777)) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => {
                 Err(Problem::io("create", &path, error))
             }
             _ => Ok(path),
+        }
+    }
+
+    /// Renaming an untouched folder for the next test costs a fraction of making a new one.
+    pub fn discard_folder(&self, folder: PathBuf) {
+        if fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none()) {
+            self.spares.borrow_mut().push(folder);
+        } else {
+            let _ = fs::remove_dir_all(folder);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -109,8 +109,8 @@ impl Bench<'_> {
         let mut private_folder = None;
         if !own.contains_key("TMPDIR") && !settings.env.contains_key("TMPDIR") {
             let folder = match self.groups[test] {
-                Some(group) => capture.temporary_folder(&format!("g{group}"))?,
-                None => capture.temporary_folder(&format!("{:x}", listener.tag as u32))?,
+                Some(group) => capture.temporary_folder(&format!("g{group}"), false)?,
+                None => capture.temporary_folder(&format!("{:x}", listener.tag as u32), true)?,
             };
             overlay.insert("TMPDIR".into(), Some(folder.clone().into()));
             private_folder = self.groups[test].is_none().then_some(folder);
@@ -282,13 +282,10 @@ pub async fn settle(listener: &Listener<'_>) -> bool {
     }
 }
 
-fn remove_folder(folder: &Path) {
-    // Nearly always empty, which takes one call.
-    let _ = std::fs::remove_dir(folder).or_else(|_| std::fs::remove_dir_all(folder));
-}
-
 impl Drop for Trial<'_> {
     fn drop(&mut self) {
-        self.private_folder.as_deref().map(remove_folder);
+        if let Some(folder) = self.private_folder.take() {
+            self.bench.resolver.capture.discard_folder(folder);
+        }
     }
 }

@@ -17,7 +17,10 @@ const BRIEF_SECONDS: f32 = 0.05;
 /// The cores that a test is taken to use until it has been measured.
 pub fn expected_cores(past: Option<Past>) -> f64 {
     match past {
-        Some(past) if past.seconds < BRIEF_SECONDS => past.cores.clamp(0.25, 1.0).into(),
+        // Above a half, what looks like sleep is mostly a wait for a core.
+        Some(past) if past.seconds < BRIEF_SECONDS && past.cores < 0.5 => {
+            past.cores.max(0.25).into()
+        }
         Some(past) => past.cores.max(1.0).into(),
         None => 1.0,
     }

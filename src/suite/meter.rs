@@ -61,9 +61,11 @@ impl Meters {
         let growth = gauges
             .values()
             .map(|gauge| gauge.expected_memory.saturating_sub(gauge.memory));
+        let demand = gauges.values().map(|gauge| gauge.cores).sum();
         Load {
-            demand: gauges.values().map(|gauge| gauge.cores).sum(),
-            saturated: gauges.len() >= self.cores && self.machine.is_saturated(),
+            demand,
+            saturated: demand >= self.cores as f64
+                || gauges.len() >= self.cores && self.machine.is_saturated(),
             spare_memory: memory
                 .available
                 .saturating_sub(memory.total / 5 + growth.sum::<u64>()),
