@@ -16,6 +16,8 @@ struct Gauge {
     test: usize,
     cores: f64,
     memory: u64,
+    /// A test that has kept several cores busy will again, after a slow start.
+    least_cores: f64,
     expected_memory: u64,
 }
 
@@ -80,6 +82,7 @@ impl Meters {
             test,
             cores,
             memory: 0,
+            least_cores: if cores > 1.0 { cores } else { 0.0 },
             expected_memory,
         };
         self.gauges.borrow_mut().insert(id, gauge);
@@ -149,7 +152,8 @@ impl Meter<'_> {
 
         let mut gauges = self.meters.gauges.borrow_mut();
         if let Some(gauge) = gauges.get_mut(&self.id) {
-            (gauge.cores, gauge.memory) = (cores.max(gauge.cores / 3.0), memory);
+            (gauge.cores, gauge.memory) =
+                (cores.max(gauge.cores / 3.0).max(gauge.least_cores), memory);
         }
         let machine = self.meters.memory();
         let is_largest = || gauges.values().all(|other| other.memory <= memory);
