@@ -67,7 +67,7 @@ def compile_plain(folder: Path, name: str, compiler: str, flags: list[str]) -> s
     source = next(folder.glob(f"{name}.c*"))
     if source.suffix == ".cpp":
         flags = [*flags, "-std=c++17", "-lstdc++", "-lm"]
-    program = f"{folder}/{name}.{Path(compiler).name}"
+    program = f"{folder}/{name}-{Path(compiler).name}"
     command = [compiler, "-O1", "-g1", "-fsanitize=thread", "-pthread", str(source), *flags]
     must(timed([*command, "-o", program], folder))
     return program

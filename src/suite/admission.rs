@@ -29,6 +29,8 @@ pub struct Need {
     pub processors: usize,
     pub alone: bool,
     pub cores: f64,
+    /// It has been seen to sleep nearly all the time.
+    pub sleeps: bool,
     pub memory: Option<u64>,
 }
 
@@ -68,15 +70,20 @@ pub fn admits(limits: Limits, taken: Taken, load: Load, need: Need) -> bool {
         return false;
     }
     let cores = limits.cores as f64;
-    if processors <= limits.cores {
-        let fits = need.memory.unwrap_or(0) <= load.spare_memory;
-        return fits && load.demand + (need.cores - 1.0).max(0.0) < cores - 0.1;
-    }
-    // Tests that only sleep lose nothing on a machine that others keep busy.
-    let has_idle_core = !load.saturated || load.demand < 0.5;
-    need.memory.unwrap_or(load.usual_memory) <= load.spare_memory
-        && has_idle_core
-        && load.demand + need.cores / 2.0 <= cores
+    let is_extra = processors > limits.cores;
+    let memory = need
+        .memory
+        .unwrap_or(if is_extra { load.usual_memory } else { 0 });
+    let has_cores = if need.sleeps {
+        // One at a time may start up beside busy tests, from which it soon takes nothing.
+        load.demand < cores + 0.5
+    } else if is_extra {
+        // Tests that hardly run lose nothing on a machine that others keep busy.
+        (!load.saturated || load.demand < 0.5) && load.demand + need.cores / 2.0 <= cores
+    } else {
+        load.demand + (need.cores - 1.0).max(0.0) < cores - 0.1
+    };
+    has_cores && memory <= load.spare_memory
 }
 
 #[cfg(test)]
@@ -91,6 +98,7 @@ mod tests {
         processors: 1,
         alone: false,
         cores: 1.0,
+        sleeps: false,
         memory: None,
     };
 
@@ -121,6 +129,18 @@ mod tests {
         assert!(!more(2, 2.0), "two busy tests fill two cores");
         assert!(!more(1, 2.0), "and so does one with two busy threads");
         assert!(!more(32, 0.0));
+        let sleeper = |(taken, load)| {
+            admits(
+                TWO,
+                taken,
+                load,
+                Need {
+                    sleeps: true,
+                    ..ONE
+                },
+            )
+        };
+        assert!(sleeper(running(2, 2.0)) && !sleeper(running(3, 3.0)));
     }
 
     #[test]

@@ -50,6 +50,7 @@ pub fn of(bench: &Bench, pass: &Pass) -> Result<(Vec<usize>, Vec<Job>), Problem>
                 processors: test.processors.min(pass.jobs.unwrap_or(usize::MAX)),
                 alone,
                 cores: expected_cores(past),
+                sleeps: past.is_some_and(|past| past.seconds >= BRIEF_SECONDS && past.cores < 0.2),
                 memory: past.map(|past| past.memory),
             },
             overlap: if alone || !test.locks.is_empty() {
