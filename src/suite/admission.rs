@@ -1,7 +1,7 @@
 //! Whether the machine has room for one more test. Pure.
 
 /// However idle the tests are, each is a large process with sockets and files.
-const MOST_PER_CORE: usize = 16;
+const MOST_PER_CORE: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -76,7 +76,7 @@ pub fn admits(limits: Limits, taken: Taken, load: Load, need: Need) -> bool {
         .unwrap_or(if is_extra { load.usual_memory } else { 0 });
     let has_cores = if need.sleeps {
         // One at a time may start up beside busy tests, from which it soon takes nothing.
-        load.demand < cores + 0.5
+        load.demand < cores + 1.0
     } else if is_extra {
         // Tests that hardly run lose nothing on a machine that others keep busy.
         (!load.saturated || load.demand < 0.5) && load.demand + need.cores / 2.0 <= cores
@@ -128,7 +128,7 @@ mod tests {
         assert!(more(1, 1.0) && more(20, 0.3) && more(0, 0.0));
         assert!(!more(2, 2.0), "two busy tests fill two cores");
         assert!(!more(1, 2.0), "and so does one with two busy threads");
-        assert!(!more(32, 0.0));
+        assert!(!more(64, 0.0));
         let sleeper = |(taken, load)| {
             admits(
                 TWO,
