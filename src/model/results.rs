@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Exit, Finding, KnownFinding, Problem, Sanitizer};
 
 pub const RESULTS_FORMAT: u32 = 1;
+pub const UNINSTRUMENTED: &str = "no test started an instrumented program of this build";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Results {
@@ -41,6 +42,9 @@ pub struct Results {
     pub cache: Option<CacheStats>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub audit: Option<Audit>,
+    /// No test started an instrumented program. Not set for tests that were picked by name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uninstrumented: bool,
     /// How many listed tests the lane's and the command line's filters left out.
     #[serde(default)]
     pub excluded: u64,
@@ -55,8 +59,33 @@ pub struct Results {
 }
 
 impl Results {
-    /// Whether nothing was tested. Fixtures count only where they are all that was chosen.
-    pub fn is_all_skipped(&self) -> bool {
+    /// Why a green verdict would mean nothing. One shard may rightly be idle; a whole lane may not.
+    pub fn idleness(&self) -> Option<Problem> {
+        let is_quiet = |test: &TestResult| !test.status.is_red() && test.findings.is_empty();
+        let (cause, cure) = if self.tests.is_empty() {
+            (
+                "no test ran",
+                "check the lane's filters, and that the project builds its tests",
+            )
+        } else if self.is_all_skipped() {
+            (
+                "every test was skipped",
+                "give the tests what they need to run: a skipped test checks nothing",
+            )
+        } else if self.uninstrumented && self.tests.iter().all(is_quiet) {
+            (
+                UNINSTRUMENTED,
+                "make the tests run this build's programs, not installed ones; a host such as \
+                 Python that loads this build's libraries needs `preload: true` in `test.overrides`",
+            )
+        } else {
+            return None;
+        };
+        Some(Problem::new(cause).cure(cure))
+    }
+
+    /// Fixtures count only where they are all that was chosen.
+    fn is_all_skipped(&self) -> bool {
         let has_others = self.tests.iter().any(|test| !test.fixture);
         self.tests.iter().all(|test| match test.status {
             Status::Skipped => test.findings.is_empty(),

@@ -104,7 +104,7 @@ fn merge_lane(mut parts: Vec<Results>) -> Results {
     fold(&mut lane.not_seen, |known| known.id.clone(), |_, _| ());
 
     let idle = (lane.verdict == Verdict::Passed)
-        .then(|| idle(&lane))
+        .then(|| lane.idleness())
         .flatten();
     if let Some(problem) = gap.or(idle) {
         lane.verdict = lane.verdict.max(Verdict::Broken);
@@ -118,6 +118,7 @@ fn merge_lane(mut parts: Vec<Results>) -> Results {
 }
 
 fn absorb(lane: &mut Results, part: Results) {
+    lane.uninstrumented &= part.uninstrumented || only_built(&part);
     lane.verdict = lane.verdict.max(part.verdict);
     lane.signal = lane.signal.max(part.signal);
     lane.excluded = lane.excluded.max(part.excluded);
@@ -181,18 +182,6 @@ fn gap(parts: &[Results]) -> Option<Problem> {
         Problem::new("the shards divided the tests differently, so some may not have run")
             .cure("give every shard the same commit, filters and earlier results")
     })
-}
-
-/// One shard may rightly have nothing to do. A whole lane may not.
-fn idle(lane: &Results) -> Option<Problem> {
-    let cause = match lane.tests.len() {
-        0 => "no test ran",
-        _ if lane.is_all_skipped() => "every test was skipped",
-        _ => return None,
-    };
-    Some(
-        Problem::new(cause).cure("check the lane's filters, and that the project builds its tests"),
-    )
 }
 
 fn add_test(test: &mut TestResult, other: TestResult) {

@@ -21,6 +21,7 @@ use crate::build::{Environment, Recipe};
 use crate::capture::{Capture, Options, Suppression};
 use crate::model::{
     Event, Failure, Problem, Results, Shard, Stage, Stages, Status, SuppressionUse, TestResult,
+    UNINSTRUMENTED,
 };
 use crate::record::Baseline;
 
@@ -135,11 +136,12 @@ impl Session<'_> {
         }
 
         let mut ledger = driver.ledger;
+        // Whoever names a test, as a reproduce command does, may well mean a script.
+        let is_by_name = request.only.is_some() || !request.filter.names.is_empty();
+        results.uninstrumented = !ledger.saw_instrumented && !is_by_name;
         let has_passed = ledger.rows.values().any(|row| row.status == Status::Passed);
-        if has_passed && !ledger.saw_instrumented {
-            emit(Event::Warning(
-                "no test started an instrumented program of this build",
-            ));
+        if has_passed && !ledger.saw_instrumented && is_by_name {
+            emit(Event::Warning(UNINSTRUMENTED));
         }
         let is_plain_failure = |row: &TestResult| {
             row.status == Status::Failed && row.findings.is_empty() && row.notes.is_empty()
@@ -159,15 +161,10 @@ impl Session<'_> {
         results.not_seen = self.baseline.not_seen(&lane.name, &results.findings);
         bench.history.borrow().save(self.history);
         outcome?;
-        // A shard may rightly have nothing to do. `lanes report` judges them together.
         let is_whole = request.shard.is_none_or(|shard| shard.count == 1);
-        if let Some(problem) = problem {
-            Err(problem.into())
-        } else if is_whole && results.is_all_skipped() {
-            let cure = "give the tests what they need to run: a skipped test checks nothing";
-            Err(Problem::new("every test was skipped").cure(cure).into())
-        } else {
-            Ok(())
+        match problem.or_else(|| results.idleness().filter(|_| is_whole)) {
+            Some(problem) => Err(problem.into()),
+            None => Ok(()),
         }
     }
 

@@ -271,3 +271,34 @@ int main() { both(a, b); both(b, a); }";
         ["lock-order-inversion a.cpp:3"]
     );
 }
+
+#[test]
+fn a_suite_that_starts_no_instrumented_program_is_not_green() {
+    let cause = "no test started an instrumented program";
+    let sandbox = Sandbox::new()
+        .file("own.c", CLEAN)
+        .cmake("program(own.c)\nadd_test(installed true)\nadd_test(script sh -c true)");
+    let run = |flags: &[&str]| sandbox.lanes(&[&["run", "ubsan"], flags].concat());
+    for runner in RUNNERS {
+        run(&[runner]).code(0).never_says(cause);
+        run(&[runner, "-E", "own"]).code(3).says(cause);
+        assert_eq!(sandbox.results("ubsan")["verdict"], "broken");
+    }
+    run(&["-R", "script"]).code(0).says(cause);
+
+    for (left_out, code) in [("own", 3), ("script", 0)] {
+        for shard in ["1/2", "2/2"] {
+            let out = format!("{left_out}/{shard}");
+            let place = ["--build-dir", "build-lanes/ubsan/build", "--out", &out];
+            run(&[
+                &place[..],
+                &["--no-build", "-E", left_out, "--shard", shard],
+            ]
+            .concat())
+            .code(0);
+        }
+        sandbox
+            .lanes(&["report", left_out, "--out", "merged"])
+            .code(code);
+    }
+}

@@ -105,7 +105,10 @@ fn a_finding_is_hunted_again_and_after_a_fix_is_said_to_be_unseen() {
     let ran = sandbox.lanes(&hunt).code(0).says("was not seen in");
     let said = ran.says("it used to show in 1 of").text();
     // The least count of runs gives more than 95% for a frequent finding.
-    assert!((95..100).any(|n| said.contains(&format!("is gone: {n}%"))), "{said}");
+    assert!(
+        (95..100).any(|n| said.contains(&format!("is gone: {n}%"))),
+        "{said}"
+    );
     assert_eq!(
         sandbox.results("tsan")["tests"].as_array().unwrap().len(),
         1

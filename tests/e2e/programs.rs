@@ -37,10 +37,11 @@ pub const COMPILERS: [&str; 2] = ["gcc", "clang-19"];
 pub const RUNNERS: [&str; 2] = ["--runner=native", "--runner=ctest"];
 
 /// A project whose tests are shell commands, as `sh_test(name [[command]] PROPERTY value...)`.
+/// Each first runs `$0`, a clean instrumented program.
 pub fn shell_suite(tests: &str) -> crate::sandbox::Sandbox {
     let helper = "add_executable(fine clean.c)
 function(sh_test name command)
-  add_test(NAME ${name} COMMAND sh -c \"${command}\" $<TARGET_FILE:fine>)
+  add_test(NAME ${name} COMMAND sh -c \"\\\"$0\\\"; ${command}\" $<TARGET_FILE:fine>)
   if(ARGN)
     set_tests_properties(${name} PROPERTIES ${ARGN})
   endif()
