@@ -34,6 +34,9 @@ async fn one(pid: Pid) -> String {
     let is_stack = |line: &&str| line.starts_with("Thread ") || line.starts_with('#');
     let mut lines: Vec<_> = said.lines().filter(is_stack).map(String::from).collect();
     if lines.is_empty() {
+        if tree::is_zombie(pid) {
+            return String::new();
+        }
         lines.extend(tree::threads(pid).map(|thread| tree::describe(pid, thread)));
         lines.push("(stacks need gdb, and permission to trace)".into());
     }
