@@ -99,6 +99,12 @@ fn light_debug_information(family: Family) -> &'static str {
     }
 }
 
+/// The sanitizer that must see inside the bridge: TSan for its stacks, MSan for what it writes.
+pub fn bridged(lane: &Lane) -> Option<Sanitizer> {
+    let mut all = lane.sanitizers.iter().copied();
+    all.find(|each| matches!(each, Sanitizer::Thread | Sanitizer::Memory))
+}
+
 /// The arguments with which a link cannot take the perturbation, or any object of ours.
 fn unfit_links(lane: &Lane) -> (String, String) {
     let mut uncaptured = vec!["-r", "-nostdlib", "-nostartfiles", "-m32"];
@@ -110,9 +116,8 @@ fn unfit_links(lane: &Lane) -> (String, String) {
     {
         uncaptured.extend(&unperturbed);
     }
-    if lane.sanitizers.contains(&Sanitizer::Thread) {
-        unperturbed.extend(["-fno-sanitize=all", "-fno-sanitize=*thread*"]);
-    }
+    let opt_out = bridged(lane).map(|each| format!("-fno-sanitize=all | -fno-sanitize=*{each}*"));
+    unperturbed.extend(opt_out.as_deref());
     (uncaptured.join(" | "), unperturbed.join(" | "))
 }
 

@@ -10,7 +10,7 @@ use crate::matrix::Lane;
 use crate::model::{Family, Sanitizer};
 use crate::process::Spec;
 use crate::runtime::perturb::{self, Target};
-use crate::runtime::{CANARY, CAPTURE, LEAKS, LIBRARY_CANARY};
+use crate::runtime::{BRIDGE, BRIDGE_VERSION, CANARY, CAPTURE, LEAKS, LIBRARY_CANARY};
 use crate::toolchain::{CompilerCache, Toolchain};
 
 /// The folder of a build tree that holds the wrappers and the runtime objects.
@@ -79,6 +79,11 @@ impl Recipe<'_> {
             [
                 vec![self.in_kit(object)],
                 perturb::link_args(target, tsan, family),
+                vec![
+                    "-Wl,--push-state,--as-needed".into(),
+                    self.in_kit("bridge.so"),
+                    "-Wl,--pop-state".into(),
+                ],
             ]
             .concat()
         };
@@ -106,7 +111,14 @@ impl Recipe<'_> {
 
     /// The kit's files with their text. A script starts with `#!`.
     pub fn files(&self) -> Vec<(PathBuf, String)> {
-        let sources = [CAPTURE, LEAKS, CANARY, LIBRARY_CANARY];
+        let sources = [
+            CAPTURE,
+            LEAKS,
+            BRIDGE,
+            BRIDGE_VERSION,
+            CANARY,
+            LIBRARY_CANARY,
+        ];
         let mut files: Vec<_> = sources
             .iter()
             .chain(perturb::SOURCES)
@@ -161,9 +173,9 @@ cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPA
         text
     }
 
-    /// Compiles the runtime objects, which are not instrumented.
+    /// Compiles the runtime objects. Only the bridge is instrumented.
     pub fn kit_commands(&self) -> Vec<Spec> {
-        let (family, tsan) = (self.tools.family, self.has(Sanitizer::Thread));
+        let tsan = self.has(Sanitizer::Thread);
         let machine = self.lane.build.flags.iter().filter(|flag| {
             ["-m32", "-m64", "--target=", "--sysroot="]
                 .iter()
@@ -180,13 +192,21 @@ cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPA
             ])
             .envs(&self.tools.env)
             .cwd(self.kit());
-        let capture = cc
+        let traceable = cc
             .clone()
-            .args(["-g1", "-fno-omit-frame-pointer", "-fno-builtin"])
-            .arg(self.kit_source(CAPTURE.0));
+            .args(["-g1", "-fno-omit-frame-pointer", "-fno-builtin"]);
+        let capture = traceable.clone().arg(self.kit_source(CAPTURE.0));
+        let bridge = traceable
+            .args(flags::bridged(self.lane).map(|each| format!("-fsanitize={each}")))
+            .arg(self.kit_source(BRIDGE.0))
+            .args(["-shared", "-pthread", "-o", "bridge.so", "-Xlinker"])
+            .arg(format!(
+                "--version-script={}",
+                self.kit_source(BRIDGE_VERSION.0).display()
+            ));
         let finds_leaks = self.has(Sanitizer::Address) || self.has(Sanitizer::Leak);
         let perturb = |target, object| {
-            let args = perturb::compile_args(target, tsan, family);
+            let args = perturb::compile_args(target, tsan);
             let cc = cc.clone().args(args);
             cc.arg(self.kit_source(perturb::SOURCES[0].0))
                 .args(["-c", "-o", object])
@@ -194,6 +214,7 @@ cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPA
         vec![
             perturb(Target::Executable, "perturb.o"),
             perturb(Target::SharedLibrary, "perturb_shared.o"),
+            bridge,
             capture.clone().args(["-shared", "-o", "capture.so"]),
             capture
                 .args(finds_leaks.then_some("-DLANES_LEAKS"))

@@ -40,7 +40,7 @@ const ATOMIC_OPERATIONS: [&str; 11] = [
 ];
 
 /// The compiler's arguments for `lanes_perturb.c`, apart from `-c` and the two file names.
-pub fn compile_args(target: Target, thread_sanitizer: bool, _family: Family) -> Vec<String> {
+pub fn compile_args(target: Target, thread_sanitizer: bool) -> Vec<String> {
     // Stacks keep the user's frame only through the tail calls of -O2 and through frame pointers.
     let mut args = vec![
         "-std=gnu11",

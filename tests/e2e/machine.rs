@@ -140,3 +140,22 @@ int main() {
             .contains("invalid vptr")
     );
 }
+
+#[test]
+fn c11_threads_and_clock_waits_give_true_reports_only() {
+    let sandbox = Sandbox::fixture("bridge");
+    for compiler in COMPILERS {
+        let run = ["run", "tsan", "--toolchain", compiler, "--repeat", "5"];
+        sandbox.lanes(&run).code(1).says("5 passed, 1 failed");
+        let results = sandbox.results("tsan");
+        assert_eq!(results.places(), ["data-race racy.c:14"]);
+        let stacks = results["findings"][0]["stacks"].to_string();
+        assert!(
+            stacks.contains(r#""line":12"#) && !stacks.contains("lanes_"),
+            "{stacks}"
+        );
+    }
+    sandbox
+        .lanes(&["run", "asan-ubsan", "msan", "--toolchain", "clang-19"])
+        .code(0);
+}
