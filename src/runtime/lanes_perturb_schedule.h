@@ -45,7 +45,7 @@ enum lanes_strategy {
   IN_TURN,    // one step each, round and round: every narrow window gets a visitor
   IN_STEP,    // side by side, at an uneven pace
   IN_ORDER,   // one thread at a time, each as far as it can go
-  HOLD_ONE,   // one thread at a time, and the first to be stopped waits for all the others
+  AMBUSH,     // one thread at a time, until it has used an object that another is parked at
   BY_SITE,    // threads gather at a few call sites, and go on together
   BY_OBJECT,  // a fresh ticket each step; who returns to an object waits for another to use it
   FEW_SITES,  // most sites never park: keeps real parallelism, and credit in large programs
@@ -68,6 +68,8 @@ struct lanes_thread {
   uint64_t site;
   uint32_t visit, *visits;
   uintptr_t visible_mutex;  // the last one locked, if the executable itself did that
+  unsigned head_start;  // which new call site it lies in wait at, if not the first
+  bool met;             // another thread was parked at the object that it used last
   bool looped;
   volatile bool inside;  // a signal handler must not park a thread twice
   void *(*start)(void *);
@@ -127,13 +129,13 @@ static int64_t lanes_clock(clockid_t clock) {
 static int64_t lanes_now(void) { return lanes_clock(CLOCK_MONOTONIC); }
 
 static bool lanes_is_serial(void) {
-  return lanes_plan.strategy == IN_ORDER || lanes_plan.strategy == HOLD_ONE;
+  return lanes_plan.strategy == IN_ORDER || lanes_plan.strategy == AMBUSH;
 }
 
 static bool lanes_make_plan(uint64_t seed) {
   static const enum lanes_strategy mix[] = {
-      IN_TURN,   IN_TURN,   IN_TURN,   IN_TURN,   IN_STEP,   BY_SITE,   IN_ORDER,
-      IN_ORDER,  HOLD_ONE,  HOLD_ONE,  HOLD_ONE,  HOLD_ONE,  BY_OBJECT, BY_OBJECT,
+      IN_TURN,   IN_TURN,   IN_TURN,   IN_TURN,   IN_STEP,   BY_SITE, IN_ORDER,
+      AMBUSH,    AMBUSH,    AMBUSH,    AMBUSH,    AMBUSH,    AMBUSH,  AMBUSH,
       BY_OBJECT, BY_OBJECT, BY_OBJECT, BY_OBJECT, FEW_SITES, SLEEP};
   static const unsigned rarities[] = {2, 3, 3, 4, 6, 12};
   lanes_plan.seed = lanes_mix(seed, 0);
@@ -141,9 +143,9 @@ static bool lanes_make_plan(uint64_t seed) {
   lanes_plan.warm = 2u << lanes_mix(seed, 2) % 4;
   lanes_plan.rarity = rarities[lanes_mix(seed, 3) % 6];
   lanes_plan.longest = 1000 << lanes_mix(seed, 4) % 4;
-  lanes_plan.extra_points = lanes_plan.strategy != BY_OBJECT &&
-                            lanes_mix(seed, 5) % (lanes_plan.strategy == HOLD_ONE ? 4 : 2) == 0;
-  lanes_plan.patient = lanes_plan.strategy == IN_ORDER || lanes_mix(seed, 6) % 2;
+  lanes_plan.extra_points =
+      lanes_plan.strategy != BY_OBJECT && lanes_plan.strategy != AMBUSH && lanes_mix(seed, 5) % 2;
+  lanes_plan.patient = lanes_mix(seed, 6) % 2;
   // std::async has points of its own, at which the first thread could end before the next exists.
   lanes_plan.lead = lanes_is_serial() || lanes_mix(seed, 7) % 2 ? 0 : 8;
   lanes_settled = lanes_plan.began = lanes_now();
@@ -172,7 +174,8 @@ static struct lanes_thread *lanes_new_thread(struct lanes_thread *parent) {
     if (parent) parent->lead = lanes_plan.lead;
     t->children = t->steps = t->visible_mutex = t->holds = t->needs = t->handle = 0;
     t->seen = t->lead = 0;
-    t->inside = t->looped = false;
+    t->head_start = id % 8 > 4 ? id % 8 - 3 : 0;
+    t->inside = t->looped = t->met = false;
     return t;
   }
   return NULL;
@@ -294,11 +297,15 @@ static uint64_t lanes_draw(struct lanes_thread *self, uint64_t event, uint64_t p
       return self->rank += cold ? chance : nudge;
     case IN_ORDER:
       return self->rank;
-    case HOLD_ONE:
-      if (starting || event % (cold ? lanes_rarity(self) : 16)) return self->rank;
-      if (!cold && lanes_plan.patient) return self->rank;
-      // A hot site may be a spin that waits for the held thread, so it goes behind that one.
-      return self->rank = cold ? far - ++lanes_arrivals : far + ++lanes_arrivals;
+    case AMBUSH:
+      if (self->met && chance % lanes_plan.rarity < 2) {
+        self->head_start = 0;
+        return self->rank = far + ++lanes_arrivals;
+      }
+      // Every thread gets as far as an object, though not always its first, which may be its own.
+      if (lanes_kind(self) == START) return 0;
+      if (!self->visit && self->head_start) self->head_start--;
+      return self->head_start ? 0 : self->rank;
     case BY_SITE:
       if (cold && !starting && place % lanes_rarity(self) == 0) self->rank += step << 12;
       return self->rank += nudge;
@@ -319,6 +326,11 @@ static void lanes_overtake(uintptr_t object, uint64_t event) {
     if (t->state == PARKED && t->object == object && t->ticket < KEPT)
       t->ticket = lanes_mix(event, t->ticket) >> 34;
   }
+}
+
+static bool lanes_anyone_at(uintptr_t object) {
+  EACH_THREAD(t) if (t->state == PARKED && t->object == object) return true;
+  return false;
 }
 
 // Parks at the point that lanes_is_due has just accepted.
@@ -343,7 +355,7 @@ static __attribute__((noinline)) void lanes_take_turn(struct lanes_thread *self,
   weight = sparse ? 128 + weight / 2 : weight * weight / 256;
   if (self->looped && cold) weight = 256;  // the others may still be in their loops
   if (!sparse && !cold) weight = 0;
-  if (cold && lanes_plan.patient && lanes_is_serial()) weight = 256;
+  if (cold && lanes_is_serial()) weight = 256;
 
   // ASLR leaves the low bits alone. The seed keeps two objects from always sharing a bit.
   uint64_t bit = lanes_bit(lanes_mix(lanes_plan.seed, object & 0xfff));
@@ -355,7 +367,10 @@ static __attribute__((noinline)) void lanes_take_turn(struct lanes_thread *self,
   if (trying) lanes_tried = object;
   lanes_park(self, trying ? LAST : ticket, weight, cold);
   if (trying) lanes_tried = 0;
-  if (lanes_plan.strategy == BY_OBJECT && object != lanes_key(NULL)) lanes_overtake(object, event);
+  bool has_object = object != lanes_key(NULL);
+  if (lanes_plan.strategy == BY_OBJECT && has_object) lanes_overtake(object, event);
+  // A patient plan counts a loop once, so that the code after it gets its share.
+  self->met = has_object && (lanes_plan.patient ? !self->visit : cold) && lanes_anyone_at(object);
 }
 
 // The thread is about to release lanes_tried, and lets the try come first.

@@ -27,6 +27,7 @@ fn repeats_expose_what_plain_runs_do_not_and_fail_no_correct_program() {
     let sandbox = schedules(&[
         "bug_seat_booking.c",
         "bug_refcount_revival.cpp",
+        "bug_late_cancel.c",
         "ok_fork_exec.c",
     ]);
     for (compiler, runner) in COMPILERS.into_iter().zip(RUNNERS) {
@@ -43,15 +44,11 @@ fn repeats_expose_what_plain_runs_do_not_and_fail_no_correct_program() {
                 repeat,
             ])
         };
-        run("bug", "500").code(1);
+        run("bug", "1000").code(1).says("3 failed");
         let results = sandbox.results("tsan");
-        assert_eq!(
-            [
-                &results["tests"][0]["failures"],
-                &results["tests"][1]["failures"]
-            ],
-            [1, 1]
-        );
+        for test in results["tests"].as_array().unwrap() {
+            assert_eq!(test["failures"], 1, "{test}");
+        }
         run("^ok", "30").code(0);
     }
     sandbox
