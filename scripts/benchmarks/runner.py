@@ -45,11 +45,15 @@ def run_tiny(folder: Path, count: int) -> float:
     return run.wall
 
 
+def run_bare(folder: Path, count: int) -> float:
+    options = {"ASAN_OPTIONS": "detect_stack_use_after_return=1:check_initialization_order=1"}
+    xargs = f"seq {count} | xargs -n1 -P{CORES} build-lanes/asan/build/program"
+    return must(timed(["sh", "-c", xargs], folder, options)).wall
+
+
 def tiny(scratch: Path) -> None:
     folder = project(scratch / "tiny", "asan", EMPTY, copies(10_000))
-    options = {"ASAN_OPTIONS": "detect_stack_use_after_return=1:check_initialization_order=1"}
-    xargs = ["sh", "-c", f"seq 10000 | xargs -n1 -P{CORES} build-lanes/asan/build/program"]
-    pairs = [(run_tiny(folder, 10_000), must(timed(xargs, folder, options)).wall) for _ in range(3)]
+    pairs = [(run_tiny(folder, 10_000), run_bare(folder, 10_000)) for _ in range(3)]
     ours, bare = (median(pair[side] for pair in pairs) for side in (0, 1))
     theirs = must(ctest(folder, "asan")).wall
     print(f"lanes {ours:.1f} s, xargs {bare:.1f} s ({ours / bare - 1:+.1%}), ctest {theirs:.1f} s")
@@ -60,6 +64,7 @@ def tiny_100k(scratch: Path) -> None:
     run_tiny(folder, 100_000)
     listing = ctest(folder, "asan", "--show-only=json-v1")
     print(f"of that, ctest's listing takes {listing.wall:.1f} s and {listing.peak_mb:.0f} MB")
+    print(f"xargs {run_bare(folder, 100_000):.1f} s")
 
 
 def busy(scratch: Path) -> None:

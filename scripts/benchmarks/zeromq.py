@@ -65,7 +65,7 @@ def overlap(scratch: Path) -> None:
     runs = sum(test["runs"] for test in results(folder, "tsan")["tests"])
     theirs = ctest(folder, "tsan", "-R", names, "--repeat", f"until-fail:{REPEATS + 1}")
     their_runs = len(re.findall(r"Test +#", theirs.output))
-    print(f"{len(short)} tests: lanes {runs} runs in {ours.wall:.1f} s, "
+    print(f"{len(short)} tests: lanes {runs} runs in {ours.wall:.1f} s ({ours.cpu:.1f} s of CPU), "
           f"ctest {their_runs} runs in {theirs.wall:.1f} s: "
           f"{(runs / ours.wall) / (their_runs / theirs.wall):.2f}x; {summary(folder)}")
 

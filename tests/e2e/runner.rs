@@ -498,3 +498,19 @@ fn a_finding_in_a_setup_does_not_keep_its_tests_from_running() {
         );
     }
 }
+
+#[test]
+fn ctest_is_spared_the_calls_that_set_no_property() {
+    let sandbox = shell_suite("sh_test(top true)\nadd_subdirectory(\"a b\")").file(
+        "a b/CMakeLists.txt",
+        "sh_test(plain true)\nsh_test(fails false WILL_FAIL ON)",
+    );
+    sandbox.lanes(&["run", "ubsan"]).code(0).says("3 passed");
+    let calls = |folder: &str| {
+        let text = sandbox.read(&format!(
+            "build-lanes/ubsan/build/{folder}/CTestTestfile.cmake"
+        ));
+        text.matches("set_tests_properties").count()
+    };
+    assert_eq!([calls("."), calls("a b")], [0, 1]);
+}

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
+use super::prune::{TEST_FILE, prune};
 use crate::model::Problem;
 use crate::process::Spec;
 use crate::record;
@@ -20,12 +21,13 @@ pub const CHANGES_ENVIRONMENT: &str = "lanes: the test scripts set variables";
 
 /// Returns false if the build has no tests at all.
 pub fn install(build: &Path) -> Result<bool, Problem> {
-    let path = build.join("CTestTestfile.cmake");
+    let path = build.join(TEST_FILE);
     let Ok(mut file) = File::open(&path) else {
         return Ok(false);
     };
     let mut start = [0; FIRST_LINE.len()];
     if file.read_exact(&mut start).is_err() || start != FIRST_LINE.as_bytes() {
+        prune(build)?;
         let text = fs::read(&path).map_err(|error| Problem::io("read", &path, error))?;
         record::replace_file(
             &path,

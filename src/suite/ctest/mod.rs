@@ -2,6 +2,7 @@
 
 mod hooks;
 mod open;
+mod prune;
 mod round;
 pub mod shim;
 mod verbose;
