@@ -109,7 +109,19 @@ pub async fn configure(
     // in place when testing is switched off.
     tree.remove("CMakeCache.txt")?;
     tree.remove("CTestTestfile.cmake")?;
-    run_logged("configuring", &spec, log, emit, |_| {}).await?;
+    let mut lists_unused = false;
+    run_logged("configuring", &spec, log, emit, |line| {
+        lists_unused |= line.contains("Manually-specified variables were not used");
+        let name = line.trim();
+        let is_named = |key: &String| key.split(':').next() == Some(name);
+        // Matrices set `BUILD_TESTING` just in case.
+        if lists_unused && name != "BUILD_TESTING" && lane.build.defines.keys().any(is_named) {
+            emit(Event::Warning(&format!(
+                "the project does not read the define {name}"
+            )));
+        }
+    })
+    .await?;
     tree.update(|stamp| stamp.configuration = configuration())?;
     Ok(true)
 }

@@ -273,7 +273,7 @@ cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPA
             .arg(self.source())
             .arg("-B")
             .arg(self.folder)
-            .args(["-G", "Ninja", "--no-warn-unused-cli"])
+            .args(["-G", "Ninja"])
             .args(defines.iter().map(|define| format!("-D{define}")))
     }
 

@@ -257,7 +257,7 @@ set_tests_properties(b PROPERTIES LABELS noasan)",
         );
         crate::sandbox::Ran::from(&mut sandbox.command("sh", &["plan.sh"]))
     };
-    run().code(0).says("0 tests failed out of 1");
+    run().code(0).says("100% tests passed").says(" out of 1\n");
     sandbox.write("a.c", OVERFLOW);
     run().code(8).says("heap-buffer-overflow");
     let missing = sandbox.lanes(&[
@@ -392,4 +392,15 @@ fn a_project_written_for_cmake_2_still_builds() {
         .file("CMakeLists.txt", cmake)
         .file("a.c", CLEAN);
     sandbox.lanes(&["run", "ubsan"]).code(0);
+}
+
+#[test]
+fn a_define_that_the_project_does_not_read_is_named() {
+    let sandbox = Sandbox::new().file("a.c", CLEAN);
+    sandbox
+        .cmake("option(WITH_X x)\nif(WITH_X)\nprogram(a.c)\nendif()")
+        .lanes(&["run", "ubsan", "-DWITH_X=ON", "-DWIHT_Y:BOOL=ON"])
+        .code(0)
+        .says("does not read the define WIHT_Y")
+        .never_says("define WITH_X");
 }
