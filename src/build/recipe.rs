@@ -255,6 +255,11 @@ cmake_language(DEFER CALL set CMAKE_{language}_COMPILER [==[{0}]==] CACHE FILEPA
         }
         let kind = flags::build_type(self.lane).or(build.preset.is_none().then_some("Debug"));
         defines.extend(kind.map(|kind| format!("CMAKE_BUILD_TYPE={kind}")));
+        // Linkers list the kit's objects without quoting, and Ninja would misread their paths.
+        let is_plain = |c: char| c.is_alphanumeric() || "/._-+".contains(c);
+        if !self.folder.to_string_lossy().chars().all(is_plain) {
+            defines.push("CMAKE_LINK_DEPENDS_USE_LINKER=OFF".into());
+        }
         if self.tools.scanner.is_some() {
             defines.push(format!(
                 "CMAKE_CXX_COMPILER_CLANG_SCAN_DEPS={}",
