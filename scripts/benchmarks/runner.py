@@ -79,7 +79,7 @@ def busy(scratch: Path) -> None:
 
 
 def spin(scratch: Path) -> None:
-    source = f"#define THREADS {CORES}\n#define ROUNDS 5000000\n{SPIN}"
+    source = f"#define THREADS {CORES}\n#define ROUNDS 10000000\n{SPIN}"
     folder = project(scratch / "spin", "tsan", source, copies(2 * CORES, "TIMEOUT 5"))
     for name in ("first run", "second run"):
         ours = lanes(folder, "run", "tsan", "--no-build")
